@@ -5,7 +5,7 @@ import { canonicalize } from '../evidence/canonical-json.js';
 import { type VerifiedEvent, verifyEvent, type WireEvent, wireEventSchema } from '../evidence/event.js';
 import { policyDigest } from '../evidence/hashes.js';
 import { type PublicKey, readPublicKey } from '../evidence/keys.js';
-import { type Policy, parsePolicy } from '../policy/rule.js';
+import type { Policy } from '../policy/rule.js';
 import { GuardedError, hasCode } from '../protocol/errors.js';
 import * as replies from './replies.js';
 import { coreId, type DecisionRequest, decisionRequest, type EventRequest, eventRequest } from './requests.js';
@@ -139,6 +139,8 @@ export class CoreClient {
 
   /** Makes this version the active one, which refuses the runs that wait under another. Publishing it twice is harmless. */
   async publishPolicy(policy: Policy): Promise<PublishedPolicy> {
+    // It brings CEL, which is slow to load and which services and reviewers never need.
+    const { parsePolicy } = await import('../policy/rule.js');
     const { id, version, description, rule } = parsePolicy(policy);
     const body = { policy_id: id, name: description ?? id, version, rule };
     const path = `/workspaces/${this.workspaceId}/policies`;

@@ -42,6 +42,8 @@ test.concurrent('CommonJS can require it, and the client loads no worker, store,
   expect(loaded).toContain('@temporalio/client');
   const { metafile } = buildSync({
     entryPoints: [join(installed, 'dist/index.js')],
+    splitting: true,
+    outdir: 'unwritten',
     bundle: true,
     packages: 'external',
     metafile: true,
@@ -49,9 +51,13 @@ test.concurrent('CommonJS can require it, and the client loads no worker, store,
     format: 'esm',
     platform: 'node',
   });
-  const imported = Object.values(metafile.outputs).flatMap(({ imports }) => imports.map(({ path }) => path));
+  const importsOf = (file: string) =>
+    metafile.outputs[file].imports.flatMap(({ path, kind, external }) => {
+      if (kind === 'dynamic-import') return [];
+      return external ? [path] : importsOf(path);
+    });
+  const imported = importsOf('unwritten/index.js');
   expect([...new Set(imported.filter((path) => !path.startsWith('node:')))].sort()).toEqual([
-    '@bufbuild/cel',
     '@noble/ed25519',
     '@temporalio/client',
     '@temporalio/common',
