@@ -10,6 +10,7 @@ import { formatRunId } from '../protocol/run-id.js';
 import { searchAttributesOf } from '../protocol/search-attributes.js';
 import { initialState } from '../protocol/state.js';
 import { RUN_WORKFLOW } from '../protocol/temporal-names.js';
+import { readFirstCaller } from './first-caller.js';
 import { readSnapshot } from './snapshot.js';
 import { fromTemporal } from './temporal-errors.js';
 
@@ -47,7 +48,11 @@ export async function startOrJoin(temporal: Client, start: Start): Promise<boole
     // With nothing to compare, or nothing running, a new workflow compares the request with the evidence.
     if (reuse === 'ALLOW_DUPLICATE' && !fingerprints && !isAmendment) break;
     if (reuse === 'ALLOW_DUPLICATE' && isAmendment) await sleep(AMENDMENT_PAUSE_MS);
-    if (fingerprints && !isFailedRequest) request = { ...request, earlierDecisionId: state.decisionId };
+    if (fingerprints && !isFailedRequest && state.decisionId) {
+      // As when joining, the first start's context and requester hold. The decision is bound to them.
+      const first = await readFirstCaller(temporal, runId, existing.originalExecutionId ?? existing.executionId);
+      request = { ...request, ...first, earlierDecisionId: state.decisionId };
+    }
     reuse = 'ALLOW_DUPLICATE';
   }
   throw new GuardedError(

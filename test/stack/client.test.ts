@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { payout, refund, reviewer } from '../support/actions.js';
 import { eventually, request, useStack } from '../support/stack.js';
+import { operatorOf } from './faults/support.js';
 
 const fixture = useStack();
 const ids = async (filter) => (await fixture.stack.client.list(filter)).runs.map(({ id }) => id);
@@ -62,12 +63,12 @@ test.concurrent("a provider's report of the failure confirms a decline, and leav
   expect((await successor.result()).status).toBe('executed');
 });
 
-test.concurrent('a run that is started again under another context does not observe with it', async () => {
-  const { client, temporal } = fixture.stack;
+test.concurrent('a deleted run that is started again under another context does not observe with it', async () => {
+  const { client } = fixture.stack;
   const asked = request(10, { mode: 'lost' }, { context: { account: 'a' } });
   const run = await client.start(refund, asked);
   await run.wait();
-  await temporal.workflow.getHandle(run.id).terminate();
+  await operatorOf(fixture.stack, run.id).delete();
   const again = await client.start(refund, { ...asked, context: { account: 'b' } });
   await expect(again.result()).rejects.toMatchObject({ code: 'AMBIGUOUS' });
   expect((await again.status()).lastObservation?.result).toBe('failed');

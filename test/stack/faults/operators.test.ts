@@ -210,4 +210,30 @@ describe.concurrent('an effect that the history does not show', () => {
     expect(await run.status()).toMatchObject({ interrupted: true });
     await expectPaidOnce(await again());
   });
+
+  test('a terminated run resumes under its first context and requester, whatever the new start says', async () => {
+    const { client, reviews } = fixture.stack;
+    const first = { agent: { id: 'agent', version: '1' }, context: { ticket: 1 }, requestedBy: { id: 'u1' } };
+    const options = request(500, {}, first);
+    const run = await client.start(refund, options);
+    await reaches(run, 'awaiting_review');
+    await operatorOf(fixture.stack, run.id).handle.terminate();
+    const changes = { agent: { id: 'agent', version: '2' }, context: { ticket: 2 }, requestedBy: undefined };
+    await approve(reviews, await client.start(refund, { ...options, ...changes }));
+    await expectPaidOnce(run);
+    expect((await run.details()).request).toMatchObject(first);
+  });
+
+  test("a copy of another run's input does not become the context of a new start", async () => {
+    const { client, temporal } = fixture.stack;
+    const other = request(500, {}, { context: { ticket: 'other' } });
+    const { id } = await reaches(await client.start(refund, other), 'awaiting_review');
+    const { memo } = await temporal.workflow.getHandle(id).describe();
+    const own = request(500, {}, { context: { ticket: 'own' } });
+    const copy = await startDirectly(other, { workflowId: `refund:${own.operationId}`, taskQueue: 'nobody', memo });
+    await copy.terminate();
+    const run = await client.start(refund, own);
+    await reaches(run, 'awaiting_review');
+    expect((await run.details()).request.context).toEqual(own.context);
+  });
 });
