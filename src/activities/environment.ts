@@ -11,7 +11,10 @@ export interface Notifier {
   statuses?: readonly RunStatus[];
   /** `false` leaves the arguments and their salt out of its transitions, and so out of their histories. Default `true`. */
   includeArgs?: boolean;
-  /** Has 30 seconds. If it throws or runs out, it is called again with backoff, for up to 3 days. */
+  /**
+   * Has 30 seconds. If it throws or runs out, it is called again with backoff, for up to 3 days.
+   * A `GuardedError` with the code `DELIVERY_REFUSED` gives the message up.
+   */
   deliver(transition: Transition): Promise<void> | void;
 }
 
@@ -28,6 +31,8 @@ export interface Environment {
   keyring: Keyring;
   actions: ReadonlyMap<string, ImplementedAction>;
   notifiers: readonly Notifier[];
+  /** How many activities the worker runs at once. */
+  activitySlots: number;
   identity: string;
   taskQueue: string;
   /** Where slow chain checks go, when one worker does them for all. */

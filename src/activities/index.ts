@@ -1,17 +1,17 @@
-// The edge between Temporal and a run's I/O. No error leaves here as it was thrown: Temporal logs them past the codec.
+// The edge between Temporal and a run's I/O, where an error becomes a status or a failure.
 
-import { ApplicationFailure, Context } from '@temporalio/activity';
-import { type ErrorCode, GuardedError, hasCode } from '../protocol/errors.js';
-import { isObject } from '../protocol/json.js';
+import { Context } from '@temporalio/activity';
+import { type ErrorCode, GuardedError } from '../protocol/errors.js';
 import type { Activities, Failure, Progress, Step } from '../protocol/progress.js';
-import { isFinal } from '../protocol/state.js';
+import { isFinal, type RunState } from '../protocol/state.js';
 import { advance } from './advance.js';
 import { checkChain } from './authorize.js';
+import { createDeliver } from './deliver.js';
 import { dispatch } from './dispatch.js';
 import type { Environment } from './environment.js';
+import { activityFailure, readable } from './failure.js';
 import { keepCallResults } from './follow-claim.js';
 import { observe } from './observe.js';
-import { withinReadTimeout } from './read-timeout.js';
 import { recordOutcome } from './record-outcome.js';
 import { type Conclusion, Session } from './session.js';
 import { retry } from './waits.js';
@@ -44,36 +44,23 @@ export function createActivities(env: Environment): Activities {
     }),
     async dispatch(progress) {
       const result = await runStep(env, progress, dispatch);
-      if (result.state.status === 'ambiguous') throw failure('AMBIGUOUS', { details: result, nonRetryable: true });
+      if (result.state.status === 'ambiguous')
+        throw activityFailure('AMBIGUOUS', { details: result, nonRetryable: true });
       return result;
     },
     async recordOutcome(report) {
+      let state: RunState | undefined;
       try {
-        return { state: await recordOutcome(env, readable(report)) };
+        state = await recordOutcome(env, readable(report));
       } catch (thrown) {
         const error = toGuardedError(thrown);
-        const mayPass = [...HOLDING, 'WAIT_TIMEOUT'].includes(error.code) && error.code !== 'HISTORY_MISSING';
-        if (mayPass) throw failure(error.code);
+        if (HOLDING.includes(error.code) && error.code !== 'HISTORY_MISSING') throw activityFailure(error.code);
         return { failure: toFailure(error) };
       }
+      if (!state) throw activityFailure('WAIT_TIMEOUT');
+      return { state };
     },
-    async deliver(delivery) {
-      const { listenerId, transition } = readable(delivery);
-      try {
-        const notifier = env.notifiers.find(({ id }) => id === listenerId);
-        if (!notifier) throw new Error('This worker lacks the notifier. Another may have it.');
-        await withinReadTimeout(async () => notifier.deliver(transition));
-      } catch (error) {
-        // A host's own error may quote the arguments that it was given.
-        const cause = hasCode(error, 'DELIVERY_FAILED') ? (error as GuardedError).message : undefined;
-        Context.current().log.warn('A notification was not delivered', {
-          listenerId,
-          runId: transition.state.id,
-          cause,
-        });
-        throw failure('DELIVERY_FAILED', retryOf(error));
-      }
-    },
+    deliver: createDeliver(env),
   };
 }
 
@@ -124,27 +111,6 @@ function toGuardedError(thrown: unknown): GuardedError {
   return new GuardedError('INTERNAL_ERROR', "An unexpected error occurred. The worker's log shows where.");
 }
 
-/** What a receiver has asked for: a pause, or with an endless one, no more of this message. */
-function retryOf(error: unknown): { nonRetryable?: boolean; nextRetryDelay?: number } {
-  const delayMs = error instanceof GuardedError ? error.retryAfterMs : undefined;
-  return delayMs === Number.POSITIVE_INFINITY ? { nonRetryable: true } : { nextRetryDelay: delayMs };
-}
-
 function toFailure({ code, message, issues }: GuardedError): Failure {
   return { code, message, issues };
-}
-
-function readable<T>(input: T): T {
-  if (!isObject(input)) throw failure('PAYLOAD_UNREADABLE');
-  return input;
-}
-
-/** Its plain fields hold the code alone. The details go through the codec, and are hidden from loggers. */
-function failure(
-  code: ErrorCode,
-  { details, ...retrying }: { details?: Step; nonRetryable?: boolean; nextRetryDelay?: number } = {},
-): ApplicationFailure {
-  const error = ApplicationFailure.create({ message: code, type: code, ...retrying, details: details && [details] });
-  error.stack = '';
-  return Object.defineProperty(error, 'details', { enumerable: false });
 }

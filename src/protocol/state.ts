@@ -120,6 +120,8 @@ export interface RunDetails {
 export interface Transition {
   /** Counts up from 1 within a run. It starts again when the workflow is deleted or reset. */
   sequence: number;
+  /** When the workflow took the change in, in ISO 8601, by Temporal's clock. It is not signed. */
+  at: string;
   state: RunState;
   /** Absent on a change that comes after the run's workflow has closed, as is `salt`. */
   args?: Json;

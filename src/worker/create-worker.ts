@@ -36,12 +36,7 @@ const SHUTDOWN_MARGIN_MS = 60_000;
 
 /** Fails at once on a wrong key or a missing search attribute. A Core that is only down holds runs instead. */
 export async function createWorker(options: WorkerOptions): Promise<GuardedWorker> {
-  const {
-    connection,
-    namespace = 'default',
-    taskQueue = DEFAULT_TASK_QUEUE,
-    maxConcurrentTools = WORKER_LIMITS.maxConcurrentActivityTaskExecutions,
-  } = options;
+  const { connection, namespace = 'default', taskQueue = DEFAULT_TASK_QUEUE } = options;
   const telemetry = new Telemetry(namespace, taskQueue);
   const env = createEnvironment(options, telemetry);
   const [code] = await Promise.all([
@@ -66,7 +61,7 @@ export async function createWorker(options: WorkerOptions): Promise<GuardedWorke
       workflowBundle: { code },
       activities,
       ...WORKER_LIMITS,
-      maxConcurrentActivityTaskExecutions: maxConcurrentTools,
+      maxConcurrentActivityTaskExecutions: env.activitySlots,
     }),
   ];
   if (env.chainTaskQueue && options.chainChecks === 'serve') {
@@ -121,6 +116,7 @@ function createEnvironment(options: WorkerOptions, telemetry: Telemetry): Enviro
     keyring: new Keyring(options.payloadKeys),
     actions: readActions(options.actions),
     notifiers: readNotifiers(options),
+    activitySlots: options.maxConcurrentTools ?? WORKER_LIMITS.maxConcurrentActivityTaskExecutions,
     identity: options.identity ?? `${process.pid}@${hostname()}`,
     taskQueue,
     chainTaskQueue: chainChecks === 'local' ? undefined : `${taskQueue}-chain`,

@@ -49,7 +49,7 @@ export class Publisher {
   /** Each delivery is retried by a workflow of its own, which outlives the run and cannot delay it. */
   #notify(state: RunState, listeners: Listener[]): void {
     const { args, salt } = this.run.progress.memory.parsed ?? {};
-    const transition = { sequence: this.run.sequence, state };
+    const transition = { sequence: this.run.sequence, at: new Date().toISOString(), state };
     const deliveries: Delivery[] = listeners
       .filter(({ statuses }) => statuses?.includes(state.status) ?? true)
       .map(({ id, includeArgs = true }) => ({

@@ -28,6 +28,7 @@ export interface NotifierOptions {
 /** `args` and `reason` are set only with `includeArgs`. */
 export interface News {
   sequence: number;
+  at: string;
   state: RunState;
   link?: string;
   args?: Json;
@@ -37,14 +38,18 @@ export interface News {
 export interface Message {
   body: string;
   headers?: Record<string, string>;
+  /** The replies that say that this message will never be taken. */
+  finalStatuses: number[];
 }
 
 interface Fault {
   what: string;
+  isFinal?: boolean;
   retryAfterMs?: number;
 }
 
 const MAX_PAUSE_MS = 3_600_000;
+const SPREAD_MS = 30_000;
 
 const safeUrl = z
   .string()
@@ -78,17 +83,23 @@ export function httpNotifier(kind: string, options: NotifierOptions, compose: (n
     id,
     statuses,
     includeArgs,
-    async deliver({ sequence, state, args }) {
+    async deliver({ sequence, at, state, args }) {
       const link = inboxUrl && `${inboxUrl}/runs/${encodeURIComponent(state.id)}`;
-      const message = compose({ sequence, state, link, ...(includeArgs && { args, reason: state.reason }) });
+      const message = compose({ sequence, at, state, link, ...(includeArgs && { args, reason: state.reason }) });
       const fault = await post(url, message, timeoutMs);
-      if (fault) throw new GuardedError('DELIVERY_FAILED', `The receiver of notifier ${id} gave ${fault.what}.`, fault);
+      if (!fault) return;
+      const problem = `The receiver of notifier ${id} gave ${fault.what}.`;
+      throw new GuardedError(fault.isFinal ? 'DELIVERY_REFUSED' : 'DELIVERY_FAILED', problem, fault);
     },
   };
 }
 
 /** What went wrong, if anything did, in words that hold nothing of the URL or the reply. */
-async function post(url: string, { body, headers }: Message, timeoutMs: number): Promise<Fault | undefined> {
+async function post(
+  url: string,
+  { body, headers, finalStatuses }: Message,
+  timeoutMs: number,
+): Promise<Fault | undefined> {
   // Its own, so that it follows no redirect, knows no proxy and leaves no connection open.
   const dispatcher = new Agent({ connect: { timeout: timeoutMs } });
   const signal = AbortSignal.timeout(timeoutMs);
@@ -103,7 +114,8 @@ async function post(url: string, { body, headers }: Message, timeoutMs: number):
     // The status is the whole answer, so a body that never ends cannot hold the delivery up.
     reply.body.on('error', () => {}).destroy();
     if (reply.statusCode >= 200 && reply.statusCode < 300) return undefined;
-    return { what: `status ${reply.statusCode}`, retryAfterMs: pauseAskedBy(reply) };
+    const isFinal = finalStatuses.includes(reply.statusCode);
+    return { what: `status ${reply.statusCode}`, isFinal, retryAfterMs: pauseAskedBy(reply) };
   } catch (error) {
     return { what: signal.aborted ? 'no reply in time' : ((error as { code?: string }).code ?? 'a broken reply') };
   } finally {
@@ -111,8 +123,8 @@ async function post(url: string, { body, headers }: Message, timeoutMs: number):
   }
 }
 
-function pauseAskedBy({ statusCode, headers }: Dispatcher.ResponseData): number | undefined {
-  if (statusCode === 410) return Number.POSITIVE_INFINITY;
+function pauseAskedBy({ headers }: Dispatcher.ResponseData): number | undefined {
   const seconds = Number(headers['retry-after']);
-  return seconds >= 1 ? Math.min(Math.ceil(seconds) * 1000, MAX_PAUSE_MS) : undefined;
+  // Spread out, so that the messages that were turned away together do not come back together.
+  return seconds >= 1 ? Math.ceil(Math.min(seconds * 1000, MAX_PAUSE_MS) + Math.random() * SPREAD_MS) : undefined;
 }

@@ -6,6 +6,9 @@ import { httpNotifier, type News, type NotifierOptions } from './http-notifier.j
 /** Slack refuses a whole message if one of its texts is over 3,000 characters. */
 const MAX_TEXT_LENGTH = 2900;
 
+/** A bad payload and an archived channel. A 403 or 404 is retried, so that a mended URL gets what was missed. */
+const FINAL_REPLIES = [400, 410];
+
 const HEADLINES: Record<RunStatus, string> = {
   pending: 'Started',
   awaiting_policy: 'Waiting for a policy',
@@ -24,7 +27,10 @@ const HEADLINES: Record<RunStatus, string> = {
 
 /** Posts to a Slack incoming webhook. Put it in a worker's `notifiers`. */
 export function slackNotifier(options: NotifierOptions): Notifier {
-  return httpNotifier('slack', options, (news) => ({ body: JSON.stringify(toMessage(news)) }));
+  return httpNotifier('slack', options, (news) => ({
+    body: JSON.stringify(toMessage(news)),
+    finalStatuses: FINAL_REPLIES,
+  }));
 }
 
 /** Slack parses only our own words, the action's name and the link. All that callers wrote is `plain_text`. */
@@ -46,13 +52,14 @@ function toMessage({ state, link, args, reason }: News): object {
     reason && `Reason: ${reason.replace(/\s+/g, ' ')}`,
     args !== undefined && `Arguments: ${JSON.stringify(args, null, 2)}`,
   ];
-  const target = link && escapeText(link).replaceAll('|', '%7C');
+  const toInbox = link ? `  <${escapeText(link).replaceAll('|', '%7C')}|Open in the inbox>` : '';
   const texts = [
-    { type: 'mrkdwn', verbatim: true, text: `*${title}*${target ? `  <${target}|Open in the inbox>` : ''}` },
+    { type: 'mrkdwn', verbatim: true, text: `*${title}*${toInbox}` },
     ...plainTexts.flatMap((text) => (text ? { type: 'plain_text', emoji: false, text: toPlainText(text) } : [])),
   ];
   const blocks = texts.map((text) => ({ type: 'section', text }));
-  return { text: title, blocks, unfurl_links: false, unfurl_media: false };
+  // Screen readers and push notifications read `text` alone.
+  return { text: title + toInbox, blocks, unfurl_links: false, unfurl_media: false };
 }
 
 function headline({ status, outcome, incident }: RunState): string {

@@ -28,6 +28,8 @@ type SentAsIs =
 /** The body of a webhook. */
 export interface WebhookEvent {
   type: `run.${RunStatus}`;
+  /** When the change happened, in ISO 8601. The `webhook-timestamp` header has the time of the attempt. */
+  timestamp: string;
   data: Pick<RunState, SentAsIs> & {
     /** Orders the events of one run. See `Transition`. */
     sequence: number;
@@ -63,15 +65,16 @@ export function webhookNotifier({ secret, ...options }: WebhookNotifierOptions):
       'webhook-timestamp': String(Math.floor(now.getTime() / 1000)),
       'webhook-signature': signers.map((signer) => signer.sign(id, now, body)).join(' '),
     };
-    return { body, headers };
+    return { body, headers, finalStatuses: [410] };
   });
 }
 
-function toEvent({ state, sequence, link: url, args, reason }: News): WebhookEvent {
+function toEvent({ state, sequence, at, link: url, args, reason }: News): WebhookEvent {
   const { id, action, operationId, status, code, outcome, incident, agentId, decisionId, argsDigest, expiresAt } =
     state;
   const run = { id, action, operationId, status, code, outcome, incident, agentId, decisionId, argsDigest, expiresAt };
-  return { type: `run.${status}`, data: { ...run, sequence, reference: state.receipt?.reference, url, args, reason } };
+  const data = { ...run, sequence, reference: state.receipt?.reference, url, args, reason };
+  return { type: `run.${status}`, timestamp: at, data };
 }
 
 /** From what happened, and not from `sequence`, so that a reset or a hold does not make old news look new. */

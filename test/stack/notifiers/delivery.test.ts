@@ -38,7 +38,7 @@ test.concurrent('tells once of a review however often the run is joined, then of
 
   // Mail scanners and chat previews open every link.
   const links = [hooks, slack].flatMap(({ requests }) => requests[0].body.match(/https?:[^"|]+/g));
-  expect(links).toEqual(Array(2).fill(`${inboxUrl}/runs/${encodeURIComponent(run.id)}`));
+  expect(links).toEqual(Array(3).fill(`${inboxUrl}/runs/${encodeURIComponent(run.id)}`));
   for (const method of ['GET', 'HEAD']) {
     const response = await fetch(links[0], { method });
     await response.arrayBuffer();
@@ -74,6 +74,7 @@ test.concurrent('retries under one message ID, through a restart of the worker',
   context.onTestFinished(hooks.close);
   const notifiers = () => [webhookNotifier({ url: `${hooks.url}/private-path`, secret })];
   const first = await workerWith(notifiers());
+  const startedAtMs = Date.now();
   try {
     await first.client.start(refund, request(5000));
     await eventually(() => expect(hooks.requests.length).toBeGreaterThanOrEqual(2));
@@ -81,6 +82,7 @@ test.concurrent('retries under one message ID, through a restart of the worker',
     await first.stop();
   }
   const failures = hooks.requests.length;
+  const stoppedAtMs = Date.now();
   const query = `WorkflowType = 'guardedTransition' AND TaskQueue = '${first.taskQueue}'`;
   await eventually(async () => expect(await deliveries(first.taskQueue)).toEqual(['RUNNING']));
   for await (const { workflowId } of fixture.stack.temporal.workflow.list({ query })) {
@@ -96,6 +98,7 @@ test.concurrent('retries under one message ID, through a restart of the worker',
   expect(hooks.requests).toHaveLength(failures + 1);
   expect(new Set(hooks.requests.map(({ headers, body }) => headers['webhook-id'] + body)).size).toBe(1);
   expect(hooks.requests[0].json.type).toBe('run.blocked');
+  expect(Date.parse(hooks.requests.at(-1).json.timestamp)).toSatisfy((ms) => ms >= startedAtMs && ms <= stoppedAtMs);
 });
 
 test.concurrent("heeds a receiver's Retry-After, gives up on 410, and stores no arguments for either", async (context) => {
@@ -115,12 +118,12 @@ test.concurrent("heeds a receiver's Retry-After, gives up on 410, and stores no 
   const handle = workflow.getHandle(waiting.workflowId);
   await eventually(async () => {
     const [pending] = (await handle.describe()).raw.pendingActivities;
-    expect(Number(pending.currentRetryInterval?.seconds)).toBe(1800);
+    expect(Number(pending.currentRetryInterval?.seconds)).toSatisfy((seconds) => seconds >= 1800 && seconds <= 1830);
   });
   expect([busy.requests.length, gone.requests.length]).toEqual([1, 1]);
   const [input] = (await handle.fetchHistory()).events[0].workflowExecutionStartedEventAttributes.input.payloads;
   const [{ data }] = await fixture.stack.temporal.options.loadedDataConverter.payloadCodecs[0].decode([input]);
-  expect(Object.keys(JSON.parse(Buffer.from(data).toString()).transition)).toEqual(['sequence', 'state']);
+  expect(Object.keys(JSON.parse(Buffer.from(data).toString()).transition)).toEqual(['sequence', 'at', 'state']);
 });
 
 test.concurrent('a receiver that hangs holds up neither a run nor another notifier', async (context) => {
@@ -143,4 +146,31 @@ test.concurrent('a receiver that hangs holds up neither a run nor another notifi
   expect(await client.temporal.workflow.getHandle(run.id).result()).toMatchObject({ status: 'executed' });
   await eventually(() => expect(slack.requests.map(({ json }) => json.text)).toContain('Outcome succeeded: refund'));
   expect(await fixture.provider.calls(run.id)).toHaveLength(1);
+});
+
+test.concurrent("deliveries that hang leave half of a worker's slots to its tools, and all arrive later", async (context) => {
+  let release: () => void;
+  const released = new Promise<void>((resolve) => {
+    release = resolve;
+  });
+  const entered = [];
+  const deliver = ({ state }) => {
+    entered.push(state.id);
+    return released;
+  };
+  const actions = [refund.implement(providerTool(fixture.provider.url))];
+  const notifiers = [{ id: 'hanging', statuses: ['blocked' as const], deliver }];
+  const { client, stop } = await addWorker(fixture.stack, { actions, notifiers, maxConcurrentTools: 4 });
+  context.onTestFinished(() => {
+    release();
+    return stop();
+  });
+
+  const blocked = await Promise.all([1, 2, 3, 4].map(() => client.start(refund, request(5000))));
+  await Promise.all(blocked.map((run) => run.wait()));
+  await eventually(() => expect(entered.length).toBeGreaterThanOrEqual(2));
+  await (await client.start(refund, request(10))).result();
+  expect(entered).toHaveLength(2);
+  release();
+  await eventually(() => expect(new Set(entered)).toEqual(new Set(blocked.map(({ id }) => id))));
 });

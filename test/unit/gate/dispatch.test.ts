@@ -70,6 +70,7 @@ async function opened({ amount = 50, preflight = undefined } = {}) {
       ['payout', payout.implement({ execute: payOut })],
     ]),
     notifiers: [],
+    activitySlots: 1,
     identity: 'worker-1',
     timing: { claimWindowMs: CLAIM_WINDOW_MS, coolingOffMs: 1000, firstPollMs: 1000, maxPollMs: 1000 },
   };
@@ -162,13 +163,13 @@ test('a report of failure that overtakes the decline is no receipt', async () =>
       decisionId: run.progress.state.decisionId,
       observation,
     });
-  let early;
+  const early = [];
   run.execute.mockImplementation(async () => {
-    early = await report().catch(({ code }) => code);
+    early.push(await report());
     throw new ToolDeclined('No funds');
   });
   expect((await run.dispatch()).state.status).toBe('declined');
-  expect([early, (await report()).status]).toEqual(['WAIT_TIMEOUT', 'declined']);
+  expect([early, (await report()).status]).toEqual([[undefined], 'declined']);
 });
 
 test('calls once, however many workers get the same task, together or later', async () => {

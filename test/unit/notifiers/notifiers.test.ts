@@ -82,6 +82,31 @@ describe.each([
   });
 });
 
+test.each([
+  ['webhook', 400, 'DELIVERY_FAILED'],
+  ['webhook', 410, 'DELIVERY_REFUSED'],
+  ['slack', 400, 'DELIVERY_REFUSED'],
+  ['slack', 404, 'DELIVERY_FAILED'],
+  ['slack', 410, 'DELIVERY_REFUSED'],
+])('the %s notifier takes status %i as %s', async (kind, status, code) => {
+  const { url } = await receiver((response) => response.writeHead(status).end());
+  await expect({ webhook, slack: slackNotifier }[kind]({ url }).deliver(transition())).rejects.toMatchObject({ code });
+});
+
+test('messages that are told to pause come back apart, and none too early', async () => {
+  const { url } = await receiver((response) => response.writeHead(429, { 'retry-after': '2' }).end());
+  const errors = await Promise.all(
+    [1, 2, 3, 4].map(() =>
+      webhook({ url })
+        .deliver(transition())
+        .catch((error) => error),
+    ),
+  );
+  const pauses = errors.map(({ retryAfterMs }) => retryAfterMs);
+  expect(pauses.filter((ms) => ms >= 2000 && ms <= 32_000)).toHaveLength(4);
+  expect(new Set(pauses).size).toBeGreaterThan(1);
+});
+
 test('a webhook verifies under each secret, and under no other', async () => {
   const next = generateWebhookSecret();
   const [{ body, headers }] = await sent(webhook, { secret: [secret, `${next}\r\n`] }, transition({ agentId: 'zoë' }));
@@ -125,10 +150,9 @@ test("in Slack, callers' text is never markup, a mention or a link", async () =>
   const news = transition({ ...state, review: { approvals: 2, role: text } }, { args: { [text]: text } });
   const [{ json }] = await sent(slackNotifier, { includeArgs: true }, news);
   const [heading, ...rest] = json.blocks.map(({ text }) => text);
-  expect(json).toMatchObject({ text: 'Review needed: refund', unfurl_links: false });
-  expect(heading.text).toBe(
-    `*Review needed: refund*  <${inboxUrl}runs/${encodeURIComponent(state.id)}|Open in the inbox>`,
-  );
+  const link = `<${inboxUrl}runs/${encodeURIComponent(state.id)}|Open in the inbox>`;
+  expect(json).toMatchObject({ text: `Review needed: refund  ${link}`, unfurl_links: false });
+  expect(heading.text).toBe(`*Review needed: refund*  ${link}`);
   expect(rest).toHaveLength(3);
   for (const { type, text } of rest) {
     expect(type).toBe('plain_text');
