@@ -24,6 +24,8 @@ const api = createServer(async (request, response) => {
   const reply = (status: number, body: unknown) => void response.writeHead(status).end(JSON.stringify(body));
   const refuse = (status: number, code: string) => reply(status, { error: { type: 'invalid_request_error', code } });
   const { pathname, searchParams } = new URL(request.url ?? '', 'http://localhost');
+  if (pathname === '/v1/charges/ch_unknown') return refuse(404, 'resource_missing');
+  if (pathname.startsWith('/v1/charges/')) return reply(200, { currency: pathname.endsWith('_gbp') ? 'gbp' : 'usd' });
   if (request.method === 'GET') {
     if (pathname !== '/v1/refunds')
       return reply(

@@ -78,6 +78,9 @@ try {
   assert.equal(await tellProvider('settle', { ...failure, secret }), 204);
   await expectState(paid, 'The first refund fails after all', 'executed', 'failed');
 
+  await expectState(await start('ch_gbp'), 'A charge in pounds', 'refused');
+  await expectState(await start('ch_unknown'), 'A charge that does not exist', 'refused');
+
   const cutOff = await start('ch_reset_then_down');
   await expectState(cutOff, 'Booked, connection reset, then ECONNREFUSED', 'ambiguous');
   await tellProvider('listen');

@@ -26,6 +26,13 @@ export function refundTool(stripe: Stripe, timeout: Duration = '30 seconds') {
   return refund.implement({
     // stripe-node takes no AbortSignal, so a call can outlive this. Its late receipt still counts.
     timeout,
+    // Stripe takes the amount in the charge's own currency, so 100 "dollars" of a charge in pounds would be £100.
+    async preflight({ charge }) {
+      const found = await stripe.charges.retrieve(charge).catch((error: unknown) => {
+        if (!isRefusal(error)) throw error;
+      });
+      return found?.currency === 'usd';
+    },
     async execute({ charge, cents }, { idempotencyKey, runId, decisionId }) {
       const metadata = { guarded_key: idempotencyKey, guarded_run: runId, guarded_decision: decisionId };
       const created = await stripe.refunds
