@@ -1,3 +1,4 @@
+import { readdirSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 
@@ -12,6 +13,16 @@ const alias = [
   { find: /^guarded-actions\/(.+)$/, replacement: source('$1/index.ts') },
 ];
 
+// Loading and warming the SDK takes longer than most files' tests, so files share processes unless they change a global.
+const CHANGES_A_GLOBAL = /\bvi\.(mock|stubEnv|useFakeTimers)\(|Runtime\.install\(|\bsetGlobal/;
+const isolated = ['test/unit', 'test/stack']
+  .flatMap((dir) => readdirSync(new URL(dir, import.meta.url), { recursive: true }).map((file) => `${dir}/${file}`))
+  .filter((file) => file.endsWith('.test.ts'))
+  .filter((file) => CHANGES_A_GLOBAL.test(readFileSync(new URL(file, import.meta.url), 'utf8')));
+
+const shared = { isolate: false, exclude: isolated };
+const globalSetup = ['test/support/global-setup.ts'];
+
 export default defineConfig({
   resolve: { alias },
   test: {
@@ -20,11 +31,9 @@ export default defineConfig({
     testTimeout: 120_000,
     hookTimeout: 120_000,
     projects: [
-      { extends: true, test: { name: 'unit', include: ['test/unit/**/*.test.ts'] } },
-      {
-        extends: true,
-        test: { name: 'stack', include: ['test/stack/**/*.test.ts'], globalSetup: ['test/support/global-setup.ts'] },
-      },
+      { extends: true, test: { name: 'unit', include: ['test/unit/**/*.test.ts'], ...shared } },
+      { extends: true, test: { name: 'stack', include: ['test/stack/**/*.test.ts'], ...shared, globalSetup } },
+      { extends: true, test: { name: 'isolated', include: isolated, globalSetup } },
       {
         extends: true,
         test: { name: 'install', include: ['test/install/*.test.ts'], globalSetup: ['test/install/global-setup.ts'] },

@@ -1,11 +1,19 @@
 import { DynamicStructuredTool, type ToolRunnableConfig } from '@langchain/core/tools';
-import { interrupt, type LangGraphRunnableConfig } from '@langchain/langgraph';
+import { interrupt, isGraphBubbleUp, type LangGraphRunnableConfig } from '@langchain/langgraph';
 import { z } from 'zod';
 import type { Action } from '../../action/define-action.js';
 import { parseOrThrow } from '../../action/parse.js';
+import { GuardedError } from '../../protocol/errors.js';
 import type { Answer } from '../shared/answer.js';
 import { toolJsonSchema } from '../shared/json-schema.js';
-import { callback, type GuardOptions, type HostOptions, type SuspendOptions } from '../shared/options.js';
+import {
+  callback,
+  type GuardOptions,
+  type HostOptions,
+  report,
+  type SuspendOptions,
+  type Suspension,
+} from '../shared/options.js';
 import { runStatusTool, type SuspendingTool, suspendingTool } from '../shared/tools.js';
 
 /** The graph's config. `context` is what was passed as `context` to `invoke`. */
@@ -23,12 +31,12 @@ export interface GuardedNodeOptions<Schema extends z.ZodType, ReceiptFields, Sta
 /** In a tool's metadata, where callbacks can see it. */
 export const GUARDED_TOOL_KEY = 'guarded_tool';
 
-/** The action as a tool. With `suspend` it calls `interrupt()`, which needs a checkpointer. */
+/** The action as a tool. With `suspend` it calls `interrupt()`. Lacking a checkpointer, it answers `pending`. */
 export function guardedTool<Schema extends z.ZodType, ReceiptFields, Context = unknown>(
   action: Action<Schema, ReceiptFields>,
   options: GuardOptions<Schema, ToolRuntime<Context>> & SuspendOptions,
 ): DynamicStructuredTool {
-  return toTool(suspendingTool(action, options));
+  return toTool(suspendingTool(action, options), options.onError);
 }
 
 /** The tool `action_status`, which reads the caller's own runs. */
@@ -46,29 +54,39 @@ export function guardedNode<Schema extends z.ZodType, ReceiptFields, State, Upda
   const tool = suspendingTool(action, rest);
   return async (state, config) => {
     const runtime = { ...(config as ToolRuntime<Context>), state };
-    return update(await callOrInterrupt(tool, args(state), runtime), state);
+    const answer = await tool.call(args(state), runtime, runtime.signal);
+    pause(tool.suspensionFor?.(answer));
+    return update(answer, state);
   };
 }
 
-async function callOrInterrupt<Runtime extends { signal?: AbortSignal }, ReceiptFields>(
-  tool: SuspendingTool<Runtime, ReceiptFields>,
-  rawArgs: unknown,
-  runtime: Runtime,
-): Promise<Answer<ReceiptFields>> {
-  const answer = await tool.call(rawArgs, runtime, runtime.signal);
-  const suspension = tool.suspensionFor?.(answer);
-  if (!suspension) return answer;
+function pause(suspension: Suspension | undefined): void {
   // `interrupt` returns the value of each resume so far, then throws. The run is still pending, so none of them counts.
-  for (;;) interrupt(suspension);
+  while (suspension) interrupt(suspension);
 }
 
-function toTool<Context>(tool: SuspendingTool<ToolRuntime<Context>>): DynamicStructuredTool {
+function toTool<Context>(
+  tool: SuspendingTool<ToolRuntime<Context>>,
+  onError?: HostOptions<never>['onError'],
+): DynamicStructuredTool {
+  const call = async (input: unknown, runtime: ToolRuntime<Context>): Promise<Answer> => {
+    const answer = await tool.call(input, runtime, runtime.signal);
+    try {
+      pause(tool.suspensionFor?.(answer));
+    } catch (cause) {
+      if (isGraphBubbleUp(cause)) throw cause;
+      // The run goes on, and LangGraph would tell the model that the call had failed.
+      const message = `${tool.name} cannot pause, and answers "pending". Call it in a graph with a checkpointer.`;
+      report(Object.assign(new GuardedError('INVALID_CONFIG', message), { cause }), onError);
+    }
+    return answer;
+  };
   return new UncheckedTool({
     name: tool.name,
     description: tool.description,
     schema: toolJsonSchema(tool.name, tool.args),
     metadata: { [GUARDED_TOOL_KEY]: tool.name },
-    func: (input, _runManager, config) => callOrInterrupt(tool, input, (config ?? {}) as ToolRuntime<Context>),
+    func: (input, _runManager, config) => call(input, (config ?? {}) as ToolRuntime<Context>),
   });
 }
 

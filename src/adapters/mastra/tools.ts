@@ -79,6 +79,8 @@ function toTool<Input, ReceiptFields, Context>(
   const created = createTool({
     id: tool.name,
     description: tool.description,
+    // Otherwise Mastra has some models write null for optional arguments, and takes those out except on a resume.
+    strict: false,
     inputSchema: unchecked<unknown>(schema),
     outputSchema,
     // Mastra runs an agent's calls one at a time when any of its tools has a suspend schema.

@@ -62,7 +62,11 @@ export function guardedTool<Schema extends z.ZodType>(
 ): McpTool {
   checkAction(action);
   parseOrThrow(z.strictObject({ operationId: callback }), options, 'INVALID_CONFIG', `The options for ${action.name}`);
-  return { action, inputSchema: toolJsonSchema(action.name, action.args), operationId: options.operationId };
+  return {
+    action,
+    inputSchema: toolJsonSchema(action.name, action.args, 'draft-2020-12'),
+    operationId: options.operationId,
+  };
 }
 
 /** A server to connect to a transport of your own. It authenticates nobody. */
@@ -92,7 +96,11 @@ export function buildServer({ tools, ...host }: McpServerOptions, connection: Co
       inputSchema,
       annotations: { destructiveHint: true, idempotentHint: true },
     })),
-    { ...status, inputSchema: toolJsonSchema(status.name, status.args), annotations: { readOnlyHint: true } },
+    {
+      ...status,
+      inputSchema: toolJsonSchema(status.name, status.args, 'draft-2020-12'),
+      annotations: { readOnlyHint: true },
+    },
   ];
   const listing: Tool[] = offered.map(({ call, args, ...listed }) => listed);
 

@@ -46,6 +46,7 @@ function toTool<Context, ReceiptFields>({
     parameters: toolJsonSchema(name, args) as unknown as Parameters,
     execute: (input, runContext, details) => call(input, runContext as RunContext<Context>, details?.signal),
     // `call` throws only when aborted, which the SDK passes on, so what arrives here is input that was not JSON.
+    // That is on a direct `invoke`. The SDK's runner answers such input itself.
     errorFunction: () => JSON.stringify(invalidAnswer([{ path: '', message: 'expected a JSON object' }])),
   });
 }

@@ -7,7 +7,7 @@ export const STATUS_TOOL = 'action_status';
 
 /** The result of a guarded tool. `next` tells the model what to do. Only `executed` means that the call was made. */
 export type Answer<ReceiptFields = unknown> = { next: string } & (
-  | { status: 'executed'; runId: string; receipt?: Receipt<ReceiptFields>; outcome?: RunState['outcome'] }
+  | { status: 'executed'; runId: string; receipt: Receipt<ReceiptFields>; outcome?: RunState['outcome'] }
   | { status: 'pending'; runId: string; waitingFor: WaitingFor; expiresAt?: string }
   | { status: 'rejected'; runId: string; cause: ClosedStatus | 'declined'; reason?: string }
   | { status: 'unknown'; runId: string }
@@ -54,8 +54,10 @@ export function toAnswer<ReceiptFields>(state: RunState<ReceiptFields>): Answer<
     return { status: 'unknown', runId, next: NEXT.unknown };
   }
   switch (status) {
-    case 'executed':
-      return { status, runId, receipt, outcome, next: outcome === 'failed' ? NEXT.failedLater : NEXT.executed };
+    case 'executed': {
+      const next = outcome === 'failed' ? NEXT.failedLater : NEXT.executed;
+      return { status, runId, receipt: receipt as Receipt<ReceiptFields>, outcome, next };
+    }
     case 'declined':
     case 'blocked':
     case 'rejected':

@@ -3,7 +3,7 @@ import { Mastra } from '@mastra/core/mastra';
 import { RequestContext } from '@mastra/core/request-context';
 import { InMemoryStore } from '@mastra/core/storage';
 import { createStep, createWorkflow } from '@mastra/core/workflows';
-import { guardedNode } from 'guarded-actions/langgraph';
+import { guardedNode, guardedTool as langGraphTool } from 'guarded-actions/langgraph';
 import { guardedStep, guardedTool } from 'guarded-actions/mastra';
 import { describe, it } from 'vitest';
 import { z } from 'zod';
@@ -56,6 +56,24 @@ export function suspendingScenarios({ fixture, open, calls, approve, reject, not
   });
 
   describe.concurrent('workflows', () => {
+    it('without a checkpointer, a LangGraph tool answers pending and a node stops its graph', async ({ expect }) => {
+      const { args, runId } = newInvoice();
+      const errors = [];
+      const host = { ...options(), caller: () => callerOf(user), onError: (error) => errors.push(error) };
+      const tool = langGraphTool(invoice, host);
+      const run = (node) =>
+        new StateGraph(Annotation.Root({ answer: Annotation }))
+          .addNode('bill', node)
+          .addEdge('__start__', 'bill')
+          .compile()
+          .invoke({ answer: null });
+      const { answer } = await run(async () => ({ answer: await tool.invoke(args) }));
+      expect(answer).toMatchObject({ status: 'pending', runId });
+      expect(errors).toMatchObject([{ code: 'INVALID_CONFIG', message: expect.stringContaining('checkpointer') }]);
+      const node = guardedNode(invoice, { ...host, args: () => args, update: (answer) => ({ answer }) });
+      await expect(run(node)).rejects.toThrow('checkpointer');
+    });
+
     it('joins the same run each time a LangGraph node resumes, and checkpoints no arguments', async ({ expect }) => {
       const { args, runId, suspension } = newInvoice();
       const node = guardedNode(invoice, {
@@ -127,11 +145,17 @@ export function suspendingScenarios({ fixture, open, calls, approve, reject, not
       expect(invalid).toMatchObject({ status: 'invalid', issues: [{ path: 'amount' }] });
       expect(valid.status).toBe('executed');
       expect(await calls(runId)).toMatchObject([{ args: { amount: 1250 } }]);
+    });
 
-      // Some of these layers make an optional field required, and have the model write null for it.
-      const isRequired = chat.script.tools.refund.required.includes('mode');
-      const [optional] = await chat.say(newRefund(20, isRequired ? { mode: null } : {}).ask);
-      expect(optional.status).toBe('executed');
+    it.for(models)('resumes a call without an optional argument for %s', async (model, { expect }) => {
+      const chat = await open('mastra', { model, suspend: true });
+      await chat.say();
+      // A model that is shown an optional field as required writes null for it.
+      const { ask, runId } = newRefund(250, chat.script.tools.refund.required.includes('mode') ? { mode: null } : {});
+      await chat.say(ask);
+      await approve(runId);
+      await chat.resume(true);
+      expect(chat.script.seen).toMatchObject([{ status: 'executed', runId }]);
     });
 
     it('takes no approval from resume data that the model writes', async ({ expect }) => {

@@ -1,12 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { ReviewClient } from 'guarded-actions';
-import { expect, vi } from 'vitest';
+import { expect } from 'vitest';
 import { reviewer } from '../../support/actions.js';
 import { startCoreProxy } from '../../support/core-proxy.js';
 import { addWorker, coreOf, eventually } from '../../support/stack.js';
-
-// These tests mostly wait. Many more at once would starve their workers on a small machine.
-vi.setConfig({ maxConcurrency: 7 });
 
 /** Short enough that a claim is overdue, and can be resolved, within a test. */
 export const QUICK = { claimWindow: 5000, coolingOff: 500, poll: { first: 200 } };

@@ -1,3 +1,5 @@
+import { Ajv } from 'ajv';
+import { Ajv2020 } from 'ajv/dist/2020.js';
 import { defineAction } from 'guarded-actions';
 import { afterEach, describe, expect, it, vi } from 'vitest';
 import { z } from 'zod';
@@ -60,6 +62,36 @@ describe('options', () => {
     });
     expect(() => toolJsonSchema('pay', z.union([union, z.string()]))).toThrow('z.object()');
     expect(() => toolJsonSchema('pay', z.string())).toThrow('z.object()');
+  });
+});
+
+describe.each([
+  ['the frameworks', (args) => toolJsonSchema('pay', args), Ajv],
+  ['MCP', (args) => guardedTool(defineAction({ ...refundDefinition, args }), { operationId }).inputSchema, Ajv2020],
+])('the schema for %s', (_name, describeArgs, Validator) => {
+  const fields = { split: z.tuple([z.number(), z.string()]) };
+  const named = z.object(fields).meta({ id: 'payments/Split~1' });
+  const recursive = z.object({ ...fields, next: z.lazy(() => recursive).optional() }).meta({ id: 'Chain' });
+
+  it.each(
+    Object.entries({
+      plain: z.object(fields),
+      named,
+      'named and described': named.describe('A split'),
+      recursive,
+      'a union of named': z.union([named, recursive]),
+      'a named union': z.union([named, recursive]).meta({ id: 'Either' }),
+    }),
+  )('is an object that its dialect can check: %s', (_kind, args) => {
+    const schema = describeArgs(args);
+    expect(schema).toMatchObject({ type: 'object', required: ['split'] });
+    const isValid = new Validator({ strictTuples: false }).compile(schema);
+    expect([isValid({ split: [1, 'a'] }), isValid({ split: ['a', 1] })]).toEqual([true, false]);
+  });
+
+  it('refuses a union that holds itself', () => {
+    const endless = z.union([named, z.lazy(() => endless)]).meta({ id: 'Endless' });
+    expect(() => describeArgs(endless)).toThrow('z.object()');
   });
 });
 
