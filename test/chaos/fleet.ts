@@ -1,10 +1,12 @@
 // Three worker processes, each behind proxies of its own, and a warm spare to replace one that is killed.
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Interceptor, startCoreProxy } from '../support/core-proxy.js';
 import { startChild } from './child.js';
 
 const WORKERS = 3;
+const AFTER_THAW_MS = 10_000;
 
 export interface Victim {
   /** Each gives `false` when the process was already dead or frozen. */
@@ -29,6 +31,12 @@ export async function startProxy(url: string, intercept: Interceptor) {
     return intercept(request, forward);
   };
   return proxy;
+}
+
+/** A freeze inside workflow code trips the SDK's deadlock timer, and Node can die of that. It is one more kill. */
+function diedOfFreeze(thawedAtMs: number, logPath: string) {
+  const hasJustThawed = Date.now() - thawedAtMs < AFTER_THAW_MS;
+  return hasJustThawed && readFileSync(logPath, 'utf8').includes('async hook stack has become corrupted');
 }
 
 export class Fleet {
@@ -61,6 +69,7 @@ export class Fleet {
     const { dir, coreUrl, providerUrl, config, interceptorFor } = this.options;
     const identity = `worker-${++this.#launched}`;
     let state: 'spare' | 'running' | 'frozen' | 'killed' = 'spare';
+    let thawedAtMs = 0;
     const intercept = interceptorFor({
       kill: async () => {
         if (state !== 'running') return false;
@@ -75,6 +84,7 @@ export class Fleet {
         child.signal('SIGSTOP');
         await sleep(ms);
         child.signal('SIGCONT');
+        thawedAtMs = Date.now();
         state = 'running';
         return true;
       },
@@ -86,11 +96,13 @@ export class Fleet {
 
     const own = { coreUrl: proxies[0].url, providerUrl: proxies[1].url, tuning: { ...config.tuning, identity } };
     const command = [process.execPath, join(dir, 'worker.mjs'), JSON.stringify({ ...config, ...own })];
-    const child = startChild(command, join(dir, 'workers.log'));
+    const logPath = join(dir, `${identity}.log`);
+    const child = startChild(command, logPath);
     this.#closers.push(child.kill);
     void child.exited.then(() => {
       if (this.#isClosed) return;
-      if (state !== 'killed') this.crashes += 1;
+      if (diedOfFreeze(thawedAtMs, logPath)) this.killedAtMs.set(identity, Date.now());
+      else if (state !== 'killed') this.crashes += 1;
       if (state !== 'spare') this.#replace();
     });
     await child.ready();

@@ -1,5 +1,5 @@
 // One chaos run: the operations under faults, a calm in which runs may end, and the audit.
-import { mkdtemp, readFile, rm } from 'node:fs/promises';
+import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -50,7 +50,7 @@ export async function runChaos(options: ChaosOptions) {
       hits: world.injector.hits,
       errors: world.callers.errors,
       killedAtMs: world.fleet.killedAtMs,
-      crashes: world.fleet.crashes - (await crashesOfNode(dir)),
+      crashes: world.fleet.crashes,
       seconds: Math.round((Date.now() - startedAtMs) / 1000),
       dir,
       discard: () => rm(dir, { recursive: true, force: true }),
@@ -58,11 +58,6 @@ export async function runChaos(options: ChaosOptions) {
   } finally {
     for (const thing of owned.toReversed()) await thing.close().catch(() => {});
   }
-}
-
-/** A freeze inside workflow code trips the SDK's deadlock timer, and Node can die of that. It is one more kill. */
-async function crashesOfNode(dir: string) {
-  return (await readFile(join(dir, 'workers.log'), 'utf8')).split('async hook stack has become corrupted').length - 1;
 }
 
 async function storm({ callers, injector }: World, operations: Operation[], onProgress: ChaosOptions['onProgress']) {
