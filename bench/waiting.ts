@@ -2,6 +2,7 @@
 
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startDevInbox } from '../src/local/dev-inbox.js';
+import { Person } from '../test/support/person.js';
 import { REVIEWED_AMOUNT, refund, request } from './actions.js';
 import { median, type Operation, type Pair, type Row, ratioRow, repeat, throughput, timed } from './measure.js';
 import { Rig } from './rig.js';
@@ -85,15 +86,9 @@ async function siteWith(rig: Rig, waiting: number): Promise<Site> {
 }
 
 async function signedInPage(inboxUrl: string): Promise<Operation> {
-  const body = new URLSearchParams({ id: 'reviewer-2', roles: '' });
-  const headers = { origin: inboxUrl };
-  const signIn = await fetch(`${inboxUrl}/auth/development`, { method: 'POST', headers, body, redirect: 'manual' });
-  const cookie = signIn.headers
-    .getSetCookie()
-    .map((line) => line.split(';')[0])
-    .join('; ');
+  const person = await Person.inDevelopment(inboxUrl, 'reviewer-2');
   return async () => {
-    const page = await (await fetch(inboxUrl, { headers: { cookie } })).text();
-    if (!page.includes('/runs/refund')) throw new Error('The inbox lists no waiting run');
+    const { text } = await person.send(inboxUrl);
+    if (!text.includes('/runs/refund')) throw new Error('The inbox lists no waiting run');
   };
 }

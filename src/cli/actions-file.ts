@@ -47,7 +47,7 @@ export async function loadActionsFile(context: Context, named: string | undefine
   return { path, actions: [...tools, ...contracts], exports };
 }
 
-export function findActionsFile(context: Context, named: string | undefined): string {
+function findActionsFile(context: Context, named: string | undefined): string {
   const path = (named ? [named] : DEFAULT_FILES).find((file) => existsSync(context.path(file)));
   if (!path) {
     const fix = 'Name the file that exports your actions, or make one with `guarded init`';
@@ -56,10 +56,13 @@ export function findActionsFile(context: Context, named: string | undefined): st
   return path;
 }
 
-export async function loadTools(context: Context, named: string | undefined): Promise<ImplementedAction[]> {
+export async function loadTools(
+  context: Context,
+  named: string | undefined,
+): Promise<{ path: string; tools: ImplementedAction[] }> {
   const { path, actions } = await loadActionsFile(context, named);
   const tools = actions.filter(isImplemented);
-  if (tools.length > 0) return tools;
+  if (tools.length > 0) return { path, tools };
   throw new GuardedError('INVALID_ACTION', `No action of ${path} has a tool. Export what its \`implement\` returns.`);
 }
 

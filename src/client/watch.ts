@@ -25,7 +25,6 @@ export interface WatchOptions {
 export async function watch(temporal: Client, runId: string, options: WatchOptions): Promise<RunState> {
   const { until, timeoutMs = Number.POSITIVE_INFINITY, signal, headStartMs = 0 } = options;
   const deadlineMs = Date.now() + timeoutMs;
-  const stop = new AbortController();
   let ending: RunState | undefined;
   let poll: { stop: AbortController; renewAtMs: number } | undefined;
   let wake = (): void => {};
@@ -41,7 +40,8 @@ export async function watch(temporal: Client, runId: string, options: WatchOptio
     if (isObject(result)) ending = result as unknown as RunState;
     wake();
   };
-  signal?.addEventListener('abort', () => wake(), { signal: stop.signal });
+  const onAbort = (): void => wake();
+  signal?.addEventListener('abort', onAbort);
 
   try {
     for (let gapMs = headStartMs; ; gapMs = Math.min(Math.max(gapMs * 1.6, FIRST_GAP_MS), MAX_GAP_MS)) {
@@ -62,7 +62,7 @@ export async function watch(temporal: Client, runId: string, options: WatchOptio
       if (Date.now() >= deadlineMs) return state;
     }
   } finally {
-    stop.abort();
+    signal?.removeEventListener('abort', onAbort);
     poll?.stop.abort();
   }
 }

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import type { Connection } from '@temporalio/client';
 import { NativeConnection } from '@temporalio/worker';
-import { GuardedError, hasCode } from '../protocol/errors.js';
+import { GuardedError } from '../protocol/errors.js';
 import { SEARCH_ATTRIBUTES } from '../protocol/temporal-names.js';
 import { findTemporalBinary } from './temporal-binary.js';
 import { connectUntilClosed } from './temporal-connection.js';
@@ -45,18 +45,14 @@ const MAX_STARTS = 3;
 export async function startTemporalServer(options: TemporalServerOptions = {}): Promise<TemporalServer> {
   const path = await findTemporalBinary();
   for (let starts = 1; ; starts += 1) {
-    const startedAtMs = Date.now();
-    try {
-      return await startOnce(path, options);
-    } catch (error) {
-      // The server picks a dozen free ports and binds them later. It crashes if another program takes one between.
-      const hasCrashed = hasCode(error, 'TEMPORAL_UNAVAILABLE') && Date.now() - startedAtMs < STARTUP_TIMEOUT_MS;
-      if (!hasCrashed || starts === MAX_STARTS) throw error;
-    }
+    const server = await startOnce(path, options);
+    if (!('crash' in server)) return server;
+    // The server picks a dozen free ports and binds them later. It crashes if another program takes one between.
+    if (starts === MAX_STARTS) throw server.crash;
   }
 }
 
-async function startOnce(path: string | undefined, options: TemporalServerOptions): Promise<TemporalServer> {
+async function startOnce(path: string | undefined, options: TemporalServerOptions): Promise<TemporalServer | Crashed> {
   const [port, uiPort] = await Promise.all([freePort(options.port), freePort(options.uiPort)]);
   const flags = [
     ['--ui-port', String(uiPort)],
@@ -70,9 +66,10 @@ async function startOnce(path: string | undefined, options: TemporalServerOption
 }
 
 type Started = Omit<TemporalServer, 'address' | 'uiUrl'>;
+type Crashed = { crash: GuardedError };
 
 /** In a process group of its own, so that Ctrl-C does not take it from under the tools that are still finishing. */
-async function spawnServer(path: string, port: number, flags: string[]): Promise<Started> {
+async function spawnServer(path: string, port: number, flags: string[]): Promise<Started | Crashed> {
   const args = ['server', 'start-dev', '--ip', HOST, '--port', String(port), '--log-level', 'never', ...flags];
   const child = spawn('/bin/sh', ['-c', LEASH, 'sh', path, ...args], { detached: true });
   const exited = once(child, 'exit');
@@ -100,8 +97,11 @@ async function spawnServer(path: string, port: number, flags: string[]): Promise
     };
     return { connection: client.connection, nativeConnection, close };
   } catch {
+    const hasCrashed = child.exitCode !== null || child.signalCode !== null;
     await stop();
-    throw new GuardedError('TEMPORAL_UNAVAILABLE', `${path} did not start a dev server. ${complaint.trim()}`);
+    const error = new GuardedError('TEMPORAL_UNAVAILABLE', `${path} did not start a dev server. ${complaint.trim()}`);
+    if (hasCrashed) return { crash: error };
+    throw error;
   }
 }
 

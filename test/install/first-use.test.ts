@@ -1,8 +1,8 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, inject, test } from 'vitest';
-import { Person } from '../stack/inbox/host.js';
 import { typeScriptBlocks } from '../support/markdown.js';
+import { Person } from '../support/person.js';
 import { useScratch } from '../unit/cli/harness.js';
 import { npmInstall } from './global-setup.js';
 
@@ -11,9 +11,7 @@ const scratch = useScratch();
 const NODES = { 'this Node': process.execPath, 'another Node': process.env.TEST_OTHER_NODE };
 
 async function approveInInbox(inboxUrl: string, runId: string) {
-  const person = new Person(inboxUrl);
-  await person.post(`${inboxUrl}/auth/development`, { id: 'reviewer-1', roles: '' }, { origin: inboxUrl });
-  await person.readToken();
+  const person = await Person.inDevelopment(inboxUrl, 'reviewer-1');
   const url = `${inboxUrl}/runs/${encodeURIComponent(runId)}`;
   const shownDigest = async () => /name="argsDigest" value="([^"]+)"/.exec((await person.send(url)).text)?.[1];
   await expect.poll(shownDigest, { timeout: 60_000 }).toBeDefined();

@@ -2,7 +2,7 @@ import { unwatchFile, watchFile } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { startLocalStack } from '../../local/index.js';
 import { GuardedError, hasCode } from '../../protocol/errors.js';
-import { findActionsFile, loadTools } from '../actions-file.js';
+import { loadTools } from '../actions-file.js';
 import { type Context, untilStopped } from '../context.js';
 import { toJsonFile, writeOut } from '../files.js';
 import { defaultPolicyFiles, readPublishable } from '../policy-files.js';
@@ -20,10 +20,10 @@ interface DevFlags {
 
 export async function dev(context: Context, file: string | undefined, flags: DevFlags): Promise<void> {
   const { terminal } = context;
-  const actions = await loadTools(context, file);
+  const { path, tools: actions } = await loadTools(context, file);
   const policyFiles = flags.policyFile ?? defaultPolicyFiles(context);
   const policies = await readPublishable(context, policyFiles);
-  warnOfEdits(context, [findActionsFile(context, file), ...policyFiles]);
+  warnOfEdits(context, [path, ...policyFiles]);
   const orphan = actions.find(({ policy }) => !policies.some(({ id }) => id === policy));
   if (orphan) {
     const fix = 'Put its file in policies/, or name it with --policy-file';

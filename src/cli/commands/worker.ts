@@ -35,7 +35,7 @@ export async function worker(context: Context, file: string | undefined, flags: 
     trustedKeys: await trustedKeysOf(settings),
     core: await coreOf(settings),
     notifiers: await notifiersOf(settings),
-    actions: await loadTools(context, file),
+    actions: (await loadTools(context, file)).tools,
   };
   const target = await temporalTargetOf(settings);
   const { namespace, taskQueue } = target;

@@ -2,8 +2,9 @@ import { get } from 'node:http';
 import { GuardedError } from 'guarded-actions';
 import { describe, expect, test } from 'vitest';
 import { payout, providerTool } from '../../support/actions.js';
+import { Person } from '../../support/person.js';
 import { addWorker, eventually, reaches, request } from '../../support/stack.js';
-import { Person, refusal, useInbox } from './host.js';
+import { refusal, useInbox } from './host.js';
 import { startIdentityProvider } from './identity-provider.js';
 
 const host = useInbox();
