@@ -15,8 +15,8 @@ export interface WorkerTuning {
   /** More listeners, each retried by itself. At most 8. */
   notifiers?: Notifier[];
   /**
-   * Tool calls in flight on this worker, with its outcome reports, reconciling and notifications, which take half at
-   * most. More wait in the queue, which uses none of their timeout. Default 200.
+   * Tool calls in flight on this worker, with its outcome reports, reconciling and notifications, which take at most
+   * half, or one for each notifier if that is more. More wait in the queue, which uses none of their timeout. Default 200.
    */
   maxConcurrentTools?: number;
   /**

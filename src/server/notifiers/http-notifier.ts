@@ -4,8 +4,8 @@ import { Agent, type Dispatcher, request } from 'undici';
 import { z } from 'zod';
 import { type Duration, toMilliseconds } from '../../action/duration.js';
 import { parseOrThrow } from '../../action/parse.js';
+import { deliveryError } from '../../activities/delivery-error.js';
 import type { Notifier } from '../../activities/environment.js';
-import { GuardedError } from '../../protocol/errors.js';
 import type { Json } from '../../protocol/json.js';
 import { FINAL_STATUSES, RUN_STATUSES, type RunState, type RunStatus } from '../../protocol/state.js';
 import { isPrivateTransport } from '../../protocol/url.js';
@@ -87,9 +87,7 @@ export function httpNotifier(kind: string, options: NotifierOptions, compose: (n
       const link = inboxUrl && `${inboxUrl}/runs/${encodeURIComponent(state.id)}`;
       const message = compose({ sequence, at, state, link, ...(includeArgs && { args, reason: state.reason }) });
       const fault = await post(url, message, timeoutMs);
-      if (!fault) return;
-      const problem = `The receiver of notifier ${id} gave ${fault.what}.`;
-      throw new GuardedError(fault.isFinal ? 'DELIVERY_REFUSED' : 'DELIVERY_FAILED', problem, fault);
+      if (fault) throw deliveryError(`The receiver of notifier ${id} gave ${fault.what}.`, fault);
     },
   };
 }

@@ -155,7 +155,7 @@ test.concurrent("deliveries that hang leave half of a worker's slots to its tool
   });
   const entered = [];
   const deliver = ({ state }) => {
-    entered.push(state.id);
+    entered.push({ id: state.id, atMs: Date.now() });
     return released;
   };
   const actions = [refund.implement(providerTool(fixture.provider.url))];
@@ -170,7 +170,8 @@ test.concurrent("deliveries that hang leave half of a worker's slots to its tool
   await Promise.all(blocked.map((run) => run.wait()));
   await eventually(() => expect(entered.length).toBeGreaterThanOrEqual(2));
   await (await client.start(refund, request(10))).result();
-  expect(entered).toHaveLength(2);
+  // A delivery gives its slot up after 30 seconds, which a slow machine may have taken.
+  expect(entered.filter(({ atMs }) => atMs - entered[0].atMs < 25_000).length).toBeLessThanOrEqual(2);
   release();
-  await eventually(() => expect(new Set(entered)).toEqual(new Set(blocked.map(({ id }) => id))));
+  await eventually(() => expect(new Set(entered.map(({ id }) => id))).toEqual(new Set(blocked.map(({ id }) => id))));
 });

@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { DefaultLogger, makeTelemetryFilterString, Runtime } from '@temporalio/worker';
-import { defineAction, ToolDeclined } from 'guarded-actions';
+import { defineAction, GuardedError, ToolDeclined } from 'guarded-actions';
 import { beforeAll, expect, test } from 'vitest';
 import { z } from 'zod';
 import { digestOf } from '../../../src/evidence/hashes.js';
@@ -45,9 +45,19 @@ const tool = leaky.implement({
   observe: (args) => Promise.reject(leak(args)),
 });
 
+const failing =
+  (errorOf) =>
+  ({ args }) =>
+    args?.failIn === 'listener' ? Promise.reject(errorOf(args)) : undefined;
+
 const world = useProxiedStack({
   actions: () => [tool],
-  worker: { onTransition: ({ args }) => (args?.failIn === 'listener' ? Promise.reject(leak(args)) : undefined) },
+  worker: {
+    onTransition: failing(leak),
+    notifiers: [
+      { id: 'refusing', deliver: failing((args) => new GuardedError('DELIVERY_REFUSED', leak(args).message)) },
+    ],
+  },
 });
 
 const errors: unknown[] = [];
@@ -127,7 +137,7 @@ test('Core gets salted digests and the selected facts, in redacted mode, and no 
 test("Temporal's histories, failures included, hold no argument, context, tool error or key", () => {
   const leaves = [...walk(histories)].filter(([, value]) => typeof value === 'string' || value instanceof Uint8Array);
   const text = leaves.map(([path, value]) => `${path} ${Buffer.from(value)}`).join('\n');
-  for (const failure of ['AMBIGUOUS', 'FACTS_FAILED', 'INVALID_ARGUMENTS', 'DELIVERY_FAILED']) {
+  for (const failure of ['AMBIGUOUS', 'FACTS_FAILED', 'INVALID_ARGUMENTS', 'DELIVERY_FAILED', 'DELIVERY_REFUSED']) {
     expect(text.includes(`.message ${failure}`), failure).toBe(true);
   }
   expectNoSecretIn(text);
