@@ -48,7 +48,7 @@ export async function startOrJoin(temporal: Client, start: Start): Promise<boole
     // With nothing to compare, or nothing running, a new workflow compares the request with the evidence.
     if (reuse === 'ALLOW_DUPLICATE' && !fingerprints && !isAmendment) break;
     if (reuse === 'ALLOW_DUPLICATE' && isAmendment) await sleep(AMENDMENT_PAUSE_MS);
-    if (fingerprints && !isFailedRequest && state.decisionId) {
+    if (fingerprints && !isFailedRequest) {
       // As when joining, the first start's context and requester hold. The decision is bound to them.
       const first = await readFirstCaller(temporal, runId, existing.originalExecutionId ?? existing.executionId);
       request = { ...request, ...first, earlierDecisionId: state.decisionId };

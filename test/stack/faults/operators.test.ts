@@ -1,7 +1,7 @@
 // Each of the first cases makes Temporal run a one-attempt activity twice.
 import { describe, expect, test } from 'vitest';
 import { payout, providerTool, refund } from '../../support/actions.js';
-import { eventually, reaches, request, useStack } from '../../support/stack.js';
+import { clientsOn, eventually, reaches, request, useStack } from '../../support/stack.js';
 import { approve, called, eventTypes, operatorOf, proxyFor, QUICK, shows, workerFor } from './support.js';
 
 const fixture = useStack(() => ({ worker: { poll: QUICK.poll } }));
@@ -222,6 +222,15 @@ describe.concurrent('an effect that the history does not show', () => {
     await approve(reviews, await client.start(refund, { ...options, ...changes }));
     await expectPaidOnce(run);
     expect((await run.details()).request).toMatchObject(first);
+  });
+
+  test('a run that is terminated before its decision shows keeps its first context too', async () => {
+    const options = request(500, {}, { context: { ticket: 1 } });
+    const { id } = await clientsOn(fixture.stack).client.start(refund, options);
+    await operatorOf(fixture.stack, id).handle.terminate();
+    const run = await fixture.stack.client.start(refund, { ...options, context: { ticket: 2 } });
+    await reaches(run, 'awaiting_review');
+    expect((await run.details()).request.context).toEqual({ ticket: 1 });
   });
 
   test("a copy of another run's input does not become the context of a new start", async () => {
