@@ -14,7 +14,8 @@ const alias = [
 ];
 
 // Loading and warming the SDK takes longer than most files' tests, so files share processes unless they change a global.
-const CHANGES_A_GLOBAL = /\bvi\.(mock|stubEnv|useFakeTimers)\(|Runtime\.install\(|\bsetGlobal/;
+const CHANGES_A_GLOBAL =
+  /\bvi\.(mock|doMock|stub|useFakeTimers|setSystemTime)|Runtime\.install|installJsonLogs|\bsetGlobal/;
 const isolated = ['test/unit', 'test/stack']
   .flatMap((dir) => readdirSync(new URL(dir, import.meta.url), { recursive: true }).map((file) => `${dir}/${file}`))
   .filter((file) => file.endsWith('.test.ts'))

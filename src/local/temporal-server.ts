@@ -82,7 +82,8 @@ async function spawnServer(path: string, port: number, flags: string[]): Promise
     complaint = `${complaint}${chunk}`.slice(-500);
   });
   // It prints its addresses once it serves, with the search attributes in place.
-  const isReady = once(child.stdout, 'data', { signal: AbortSignal.timeout(STARTUP_TIMEOUT_MS) });
+  const timeout = AbortSignal.timeout(STARTUP_TIMEOUT_MS);
+  const isReady = once(child.stdout, 'data', { signal: timeout });
   child.stdout.resume();
   try {
     await Promise.race([isReady, exited.then(() => Promise.reject())]);
@@ -97,20 +98,19 @@ async function spawnServer(path: string, port: number, flags: string[]): Promise
     };
     return { connection: client.connection, nativeConnection, close };
   } catch {
-    const hasCrashed = child.exitCode !== null || child.signalCode !== null;
     await stop();
-    const error = new GuardedError('TEMPORAL_UNAVAILABLE', `${path} did not start a dev server. ${complaint.trim()}`);
-    if (hasCrashed) return { crash: error };
-    throw error;
+    const error = notStarted(path, complaint.trim());
+    if (timeout.aborted) throw error;
+    return { crash: error };
   }
 }
 
-async function leaveToSdk(path: string | undefined, port: number, extraArgs: string[]): Promise<Started> {
+async function leaveToSdk(path: string | undefined, port: number, extraArgs: string[]): Promise<Started | Crashed> {
   const executable = path ? ({ type: 'existing-path', path } as const) : ({ type: 'cached-download' } as const);
   const server = { executable, ip: HOST, port, ui: true, startupTimeout: STARTUP_TIMEOUT_MS, extraArgs };
   const { TestWorkflowEnvironment } = await import('@temporalio/testing');
   const env = await TestWorkflowEnvironment.createLocal({ server }).catch((error: Error) => {
-    if (path) throw new GuardedError('TEMPORAL_UNAVAILABLE', `${path} did not start a dev server. ${error.message}`);
+    if (path) return { crash: notStarted(path, error.message) };
     const fix =
       '`brew install temporal`, `micromamba install -c conda-forge temporalio-cli`, or see https://docs.temporal.io/cli';
     throw new GuardedError(
@@ -118,7 +118,12 @@ async function leaveToSdk(path: string | undefined, port: number, extraArgs: str
       `No \`temporal\` on the PATH, and it could not be downloaded. Install it: ${fix}.`,
     );
   });
+  if ('crash' in env) return env;
   return { connection: env.connection, nativeConnection: env.nativeConnection, close: () => env.teardown() };
+}
+
+function notStarted(path: string, cause: string): GuardedError {
+  return new GuardedError('TEMPORAL_UNAVAILABLE', `${path} did not start a dev server. ${cause}`);
 }
 
 async function freePort(port = 0): Promise<number> {
