@@ -1,7 +1,8 @@
 // Installs the working tree as users do, outside the checkout: from `npm pack`, and from a git URL.
 
 import { execFile } from 'node:child_process';
-import { cpSync, existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, mkdtempSync, realpathSync, symlinkSync, writeFileSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
@@ -34,5 +35,5 @@ export default async function setup({ provide }) {
   };
   const [fromTarball, fromGit] = await Promise.all([install('tarball', tarball), install('git', `git+file://${copy}`)]);
   provide('install', { root, tarball, projects: { tarball: fromTarball, git: fromGit } });
-  return () => rmSync(root, { recursive: true });
+  return () => rm(root, { recursive: true });
 }
