@@ -5,6 +5,7 @@ import { causeToLog, deliveryError } from './delivery-error.js';
 import type { Environment, Notifier } from './environment.js';
 import { activityFailure, readable } from './failure.js';
 import { withinReadTimeout } from './read-timeout.js';
+import { jitter } from './waits.js';
 
 const MAX_TURN_MS = 600_000;
 
@@ -39,5 +40,5 @@ export function createDeliver({ notifiers, activitySlots }: Environment): Activi
 
 /** Grows more slowly than the backoff after a failure, so that a burst to a healthy receiver drains soon. */
 function turnMs(): number {
-  return Math.ceil(Math.min(Context.current().info.attempt * 1000, MAX_TURN_MS) * (0.5 + Math.random() / 2));
+  return jitter(Math.min(Context.current().info.attempt * 1000, MAX_TURN_MS), 0.5);
 }

@@ -4,9 +4,9 @@ import type { Session } from './session.js';
 
 const MAX_RETRY_MS = 60_000;
 
-/** Spread out, so that runs which began together do not wake together. */
-function jitter(ms: number): number {
-  return Math.ceil(ms * (0.8 + 0.2 * Math.random()));
+/** Shortened by up to the share `spread`, so that waits which began together do not end together. */
+export function jitter(ms: number, spread = 0.2): number {
+  return Math.ceil(ms * (1 - spread + spread * Math.random()));
 }
 
 const POLL_SPACING_MS = 500;
