@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { defineAction, ToolDeclined } from '../../../src/action/index.js';
 import { advance } from '../../../src/activities/advance.js';
 import { dispatch } from '../../../src/activities/dispatch.js';
-import { recordOutcome } from '../../../src/activities/record-outcome.js';
+import { createActivities } from '../../../src/activities/index.js';
 import { Session } from '../../../src/activities/session.js';
 import { generatePayloadKey, Keyring } from '../../../src/codec/payload-keys.js';
 import { digestOf } from '../../../src/evidence/hashes.js';
@@ -70,7 +70,6 @@ async function opened({ amount = 50, preflight = undefined } = {}) {
       ['payout', payout.implement({ execute: payOut })],
     ]),
     notifiers: [],
-    activitySlots: 1,
     identity: 'worker-1',
     timing: { claimWindowMs: CLAIM_WINDOW_MS, coolingOffMs: 1000, firstPollMs: 1000, maxPollMs: 1000 },
   };
@@ -157,19 +156,19 @@ test("a look that finds the result before the tool activity has returned waits o
 test('a report of failure that overtakes the decline is no receipt', async () => {
   const run = await opened();
   const observation = { observer: 'webhook', reference: 're_1', outcome: 'failed' } as const;
-  const report = () =>
-    recordOutcome({ ledger: core.ledger() } as any, {
+  const report = (): Promise<any> =>
+    createActivities({ ledger: core.ledger(), notifiers: [] } as any).recordOutcome({
       runId: RUN_ID,
       decisionId: run.progress.state.decisionId,
       observation,
     });
-  const early = [];
+  let early;
   run.execute.mockImplementation(async () => {
-    early.push(await report());
+    early = await report().catch(({ type }) => type);
     throw new ToolDeclined('No funds');
   });
   expect((await run.dispatch()).state.status).toBe('declined');
-  expect([early, (await report()).status]).toEqual([[undefined], 'declined']);
+  expect([early, (await report()).state.status]).toEqual(['WAIT_TIMEOUT', 'declined']);
 });
 
 test('calls once, however many workers get the same task, together or later', async () => {
