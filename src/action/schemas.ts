@@ -55,6 +55,9 @@ export const reviewerSchema = z.strictObject({
   roles: z.array(label(128)).max(64).optional(),
 });
 
+/** A reviewer as a host gives one. Evidence leaves the tenants out, so that one tenant's bundle names no other. */
+export const scopedReviewerSchema = reviewerSchema.extend({ actingFor: z.array(label(255)).max(1000).optional() });
+
 export const requirementSchema = z.object({
   approvals: z.int().min(1).max(MAX_APPROVALS),
   role: label(128).optional(),

@@ -18,6 +18,11 @@ export function providerKeyOf({ subject, request }: DecisionRecord): string {
   return digestOf(['guarded-actions/provider-key/1', subject.workspace, request.run]).slice(0, 32);
 }
 
+/** The request's `authority.actingFor`, as Core signed it. */
+export function tenantOf({ created }: DecisionRecord): string | undefined {
+  return authoritySchema.safeParse(created.payload.authority).data?.acting_for;
+}
+
 function toVote({
   statement,
   event,
@@ -48,7 +53,7 @@ export function evidenceState(record: DecisionRecord, nowMs: number): RunState {
     ...initialState(request.run),
     status,
     agentId: created.actor.id,
-    actingFor: authoritySchema.safeParse(created.payload.authority).data?.acting_for,
+    actingFor: tenantOf(record),
     requestedBy: request.requested_by === undefined ? undefined : { id: request.requested_by },
     earlierRequesters: rule?.lineage?.requesters,
     decisionId: subject.decision,

@@ -1,6 +1,7 @@
 // What review hosts and policy engines share: read the evidence, write to Core first, then signal.
 
-import { evidenceState } from '../authority/evidence-state.js';
+import { evidenceState, tenantOf } from '../authority/evidence-state.js';
+import { maySee } from '../authority/tenants.js';
 import { deadlineOf } from '../authority/terms.js';
 import type { CoreClient } from '../core-client/core-client.js';
 import type { VerifiedEvent } from '../evidence/event.js';
@@ -10,6 +11,7 @@ import { DecisionLog } from '../ledger/decision-log.js';
 import { Ledger } from '../ledger/ledger.js';
 import { GuardedError } from '../protocol/errors.js';
 import type { Notice } from '../protocol/progress.js';
+import type { Reviewer } from '../protocol/request.js';
 import { isFinal, type RunState } from '../protocol/state.js';
 import type { NoticeSignal } from '../protocol/temporal-names.js';
 import type { GuardedClient } from './guarded-client.js';
@@ -52,6 +54,17 @@ export class Attester {
     throw new GuardedError('DIGEST_MISMATCH', `argsDigest is not that of run ${runId}. Look at the request again.`);
   }
 
+  /** `load` for a person, who must have the run's tenant. It also gives the person as the evidence is to name them. */
+  async loadFor(
+    runId: string,
+    vote: { reviewer: Reviewer; argsDigest?: string },
+  ): Promise<{ log: DecisionLog; reviewer: Reviewer }> {
+    const log = await this.load(runId, vote.argsDigest);
+    const { actingFor, ...reviewer } = vote.reviewer;
+    if (maySee({ actingFor }, tenantOf(log.record))) return { log, reviewer };
+    throw otherTenant(runId);
+  }
+
   /** A lost signal only delays the run, which polls Core, so a failure here is not the caller's concern. */
   async signal(log: DecisionLog, name: NoticeSignal, event?: VerifiedEvent): Promise<void> {
     const notice: Notice = { event: event?.text };
@@ -71,6 +84,10 @@ export class Attester {
     const known = evidenceState(log.record, Date.now());
     return watchBriefly(this.#client.temporal, known, (state) => isFinal(state.status) || isTakenIn(state));
   }
+}
+
+export function otherTenant(runId: string): GuardedError {
+  return new GuardedError('FORBIDDEN', `Run ${runId} is for a tenant that is not in the reviewer's actingFor.`);
 }
 
 /** Throws unless the run can still be given authority. */

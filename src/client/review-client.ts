@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { parseOrThrow } from '../action/parse.js';
-import { reasonSchema, referenceSchema, reviewerSchema } from '../action/schemas.js';
+import { reasonSchema, referenceSchema, scopedReviewerSchema } from '../action/schemas.js';
 import { evidenceState } from '../authority/evidence-state.js';
 import { isSamePerson, whyBarred } from '../authority/quorum.js';
 import { standingOf } from '../authority/standing.js';
@@ -35,7 +35,7 @@ export interface ApproveOptions extends RejectOptions {
 export type ResolveOptions = RejectOptions & ({ resolution: 'done'; reference: string } | { resolution: 'not_done' });
 
 const rejectSchema = z.strictObject({
-  reviewer: reviewerSchema,
+  reviewer: scopedReviewerSchema,
   argsDigest: z.string().optional(),
   reason: reasonSchema.optional(),
 });
@@ -60,8 +60,8 @@ export class ReviewClient {
   }
 
   async approve(runId: string, options: ApproveOptions): Promise<RunState> {
-    const { reviewer, argsDigest, reason } = parseOrThrow(approveSchema, options, 'INVALID_REQUEST', 'The approval');
-    const log = await this.#attester.load(runId, argsDigest);
+    const { reason, ...vote } = parseOrThrow(approveSchema, options, 'INVALID_REQUEST', 'The approval');
+    const { log, reviewer } = await this.#attester.loadFor(runId, vote);
     const { status, review } = evidenceState(log.record, Date.now());
     if (includes(review?.approvedBy, reviewer) && !log.record.close) await this.#refuseSecondVote(log, 'review');
     assertUndecided(log);
@@ -77,8 +77,8 @@ export class ReviewClient {
 
   /** Final, whatever approvals there are. Throws `ALREADY_CLAIMED` if it came after the claim. */
   async reject(runId: string, options: RejectOptions): Promise<RunState> {
-    const { reviewer, argsDigest, reason } = parseOrThrow(rejectSchema, options, 'INVALID_REQUEST', 'The rejection');
-    const log = await this.#attester.load(runId, argsDigest);
+    const { reason, ...vote } = parseOrThrow(rejectSchema, options, 'INVALID_REQUEST', 'The rejection');
+    const { log, reviewer } = await this.#attester.loadFor(runId, vote);
     // The requester may always withdraw a request.
     if (!isSamePerson(reviewer.id, log.record.request.requested_by)) assertEligible(log, reviewer);
     const isRejected = (): boolean => !log.record.claim && log.record.close?.statement.status === 'rejected';
@@ -94,8 +94,8 @@ export class ReviewClient {
    */
   async resolve(runId: string, options: ResolveOptions): Promise<RunState> {
     const finding = parseOrThrow(resolveSchema, options, 'INVALID_REQUEST', 'The resolution');
-    const { reviewer, argsDigest, reason } = finding;
-    const log = await this.#attester.load(runId, argsDigest);
+    const { reason } = finding;
+    const { log, reviewer } = await this.#attester.loadFor(runId, finding);
     const issuedAtMs = Date.now();
     const standing = standingOf(log.record, issuedAtMs);
     const claim = log.record.claim?.event.commitment;

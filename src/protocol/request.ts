@@ -15,7 +15,7 @@ export interface Authority {
   limitUsd?: number;
 }
 
-/** A person who approves, rejects or resolves. All of it is stored in Core. */
+/** A person who approves, rejects or resolves. All but `actingFor` is stored in Core. */
 export interface Reviewer {
   /** A stable ID, in the same scheme as `requestedBy.id`. */
   id: string;
@@ -23,6 +23,11 @@ export interface Reviewer {
   authenticatedBy: string;
   /** Default: none. */
   roles?: string[];
+  /**
+   * The tenants whose runs the person may see and decide: exact values of a request's `authority.actingFor`, at most
+   * 1,000. An empty list allows none. Default: every tenant.
+   */
+  actingFor?: string[];
 }
 
 /** What the host, never the model, says about a request. */

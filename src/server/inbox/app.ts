@@ -10,6 +10,7 @@ import { Links } from './links.js';
 import type { InboxOptions } from './options.js';
 import { problemPage, signInPage } from './pages/notices.js';
 import { routeRuns } from './routes.js';
+import { onlyVisibleRuns } from './scope.js';
 import { SealedCookies } from './sealed-cookies.js';
 import { Sessions } from './sessions.js';
 import type { App, Env, SignIn, Site, VisitContext } from './site.js';
@@ -56,6 +57,7 @@ export function assembleInbox(parts: InboxParts, signIn: SignIn): Inbox {
     sessions.end(c);
     return c.redirect(links.to('/auth/signed-out'), 303);
   });
+  app.use('/runs/:id/*', onlyVisibleRuns);
   routeRuns(app);
   return { fetch: async (request) => root.fetch(request) };
 }

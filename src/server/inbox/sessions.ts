@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Context } from 'hono';
 import { parseOrThrow } from '../../action/parse.js';
-import { reviewerSchema } from '../../action/schemas.js';
+import { scopedReviewerSchema } from '../../action/schemas.js';
 import { GuardedError } from '../../protocol/errors.js';
 import type { Reviewer } from '../../protocol/request.js';
 import type { SealedCookies } from './sealed-cookies.js';
@@ -31,7 +31,7 @@ export class Sessions {
 
   async begin(c: Context, identity: unknown, header: SessionHeader = {}): Promise<void> {
     const session: Session = {
-      reviewer: parseOrThrow(reviewerSchema, identity, 'FORBIDDEN', 'Your identity'),
+      reviewer: parseOrThrow(scopedReviewerSchema, identity, 'FORBIDDEN', 'Your identity'),
       ...header,
       csrfToken: randomBytes(24).toString('base64url'),
       expiresAtMs: Date.now() + this.lifetimeMs,

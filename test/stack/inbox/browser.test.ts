@@ -1,74 +1,15 @@
 import { readFile } from 'node:fs/promises';
-import axe from 'axe-core';
 import { verifyBundle } from 'guarded-actions/evidence';
-import type { Page } from 'playwright-core';
-import { afterEach, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { payout, refund } from '../../support/actions.js';
-import { describeInBrowser, useBrowser } from '../../support/browser.js';
+import { describeInBrowser } from '../../support/browser.js';
 import { reaches, request } from '../../support/stack.js';
+import { expectAccessible, tabTo, useBrowsing } from './browsing.js';
 import { useInbox } from './host.js';
 
-const PHONE = { width: 360, height: 740 };
-const DESKTOP = { width: 1180, height: 800 };
-
 describeInBrowser('the inbox in a browser', () => {
-  const host = useInbox();
-  const browser = useBrowser();
-  const complaints: string[] = [];
-  afterEach(async () => {
-    await Promise.all(
-      browser()
-        .contexts()
-        .map((context) => context.close()),
-    );
-    expect(complaints.splice(0)).toEqual([]);
-  });
-
-  async function open(url: string) {
-    const page = await (await browser().newContext({ viewport: DESKTOP })).newPage();
-    page.setDefaultTimeout(60_000);
-    page.on('pageerror', ({ message }) => complaints.push(message));
-    page.on('console', (line) => /Content.Security.Policy/i.test(line.text()) && complaints.push(line.text()));
-    await page.goto(url);
-    return page;
-  }
-
-  async function signIn(account: string, url = host.url) {
-    const page = await open(url);
-    await page.getByRole('link', { name: /^Sign in with/ }).click();
-    await page.locator('[name=account]').fill(account);
-    await page.keyboard.press('Enter');
-    await page.getByRole('button', { name: 'Sign out' }).waitFor();
-    return page;
-  }
-
-  async function tabTo(page: Page, text: string) {
-    await page.waitForLoadState();
-    for (let presses = 0; presses < 40; presses += 1) {
-      await page.keyboard.press('Tab');
-      if ((await page.locator(':focus').allTextContents()).join().includes(text)) return;
-    }
-    throw new Error(`The keyboard does not reach ${text}`);
-  }
-
-  /** Set TEST_SCREENSHOTS to a folder to keep a picture of each page that is checked. */
-  async function expectAccessible(page: Page, name: string) {
-    await page.waitForLoadState();
-    await page.evaluate(axe.source);
-    for (const [colorScheme, size] of [
-      ['dark', PHONE],
-      ['light', DESKTOP],
-    ] as const) {
-      await page.emulateMedia({ colorScheme });
-      await page.setViewportSize(size);
-      const found = 'axe.run().then((r) => r.violations.map((v) => v.id + " " + v.nodes[0].html))';
-      expect(await page.evaluate(found), `${name}, ${colorScheme}`).toEqual([]);
-      expect(await page.evaluate('document.documentElement.scrollWidth'), name).toBeLessThanOrEqual(size.width);
-      const folder = process.env.TEST_SCREENSHOTS;
-      if (folder)
-        await page.screenshot({ path: `${folder}/${name}-${colorScheme}.png`, fullPage: true, caret: 'initial' });
-    }
-  }
+  const browsing = useBrowsing(useInbox());
+  const { host, open, signIn } = browsing;
 
   test('two people approve a payout, it is paid once, and the evidence names both', async () => {
     const { stack, provider } = host.fixture;
