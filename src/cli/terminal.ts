@@ -4,6 +4,7 @@ import { createInterface } from 'node:readline';
 import type { Readable, Writable } from 'node:stream';
 import { GuardedError } from '../protocol/errors.js';
 import { revealText } from '../protocol/text.js';
+import { ProgressBar } from './progress-bar.js';
 
 export interface Streams {
   stdin: Readable & { isTTY?: boolean };
@@ -76,6 +77,16 @@ export class Terminal {
     } finally {
       clearTimeout(first);
       clearInterval(later);
+    }
+  }
+
+  /** Shows a progress bar while `work` lasts, which reports through the function that it is given. */
+  async withProgress<T>(activity: string, work: (update: ProgressBar['update']) => Promise<T>): Promise<T> {
+    const bar = new ProgressBar(this.streams.stderr, asLine(activity));
+    try {
+      return await work((done, total) => bar.update(done, total));
+    } finally {
+      bar.clear();
     }
   }
 
