@@ -1,0 +1,52 @@
+// What approving, rejecting and resolving share.
+
+import { z } from 'zod';
+import { reasonSchema, scopedReviewerSchema } from '../action/schemas.js';
+import { isSamePerson, whyBarred } from '../authority/quorum.js';
+import { requestersOf, requirementsOf } from '../authority/terms.js';
+import type { DecisionLog } from '../ledger/decision-log.js';
+import { GuardedError } from '../protocol/errors.js';
+import type { Reviewer } from '../protocol/request.js';
+import type { Vote } from '../protocol/state.js';
+import type { Attester } from './attester.js';
+
+export interface RejectOptions {
+  /** From your own sign-in, never from a form or a model. */
+  reviewer: Reviewer;
+  /** The digest of the arguments that the reviewer saw. Checked when given. */
+  argsDigest?: string;
+  /** At most 1,000 characters. It is stored in Core. */
+  reason?: string;
+}
+
+export const rejectSchema = z.strictObject({
+  reviewer: scopedReviewerSchema,
+  argsDigest: z.string().optional(),
+  reason: reasonSchema.optional(),
+});
+
+export const includes = (votes: Vote[] | undefined, { id }: Reviewer): boolean =>
+  votes?.some(({ reviewer }) => isSamePerson(reviewer.id, id)) ?? false;
+
+export function assertEligible({ record }: DecisionLog, reviewer: Reviewer): void {
+  for (const requirement of requirementsOf(record)) {
+    const code = whyBarred(reviewer, requirement, requestersOf(record));
+    if (code === 'ROLE_REQUIRED')
+      throw new GuardedError(code, `This run needs a reviewer with the role ${requirement.role}.`);
+    if (code)
+      throw new GuardedError(
+        code,
+        'The person who requested this run, or an earlier attempt of it, cannot vote on it.',
+      );
+  }
+}
+
+export async function refuseSecondVote(
+  attester: Attester,
+  log: DecisionLog,
+  signal: 'review' | 'resolution',
+): Promise<never> {
+  // People try again when nothing seems to happen, which may be because the first signal was lost.
+  await attester.signal(log, signal);
+  throw new GuardedError('ALREADY_VOTED', `This reviewer has already voted on run ${log.record.request.run}.`);
+}
