@@ -1,24 +1,53 @@
-import { constants, inflateRawSync } from 'node:zlib';
+import { formatPath } from '../protocol/json.js';
+import { crc32, inflate } from './deflate.js';
 import { BundleFault } from './findings.js';
 import { BUNDLE_LIMITS, megabytes } from './limits.js';
 
-export type Files = ReadonlyMap<string, Buffer>;
+export type Files = ReadonlyMap<string, Uint8Array>;
 
 interface Entry {
   name: string;
   deflated: boolean;
   size: number;
-  packed: Buffer;
+  /** The directory's and the entry's own. Some tools go by the one, and some by the other. */
+  checksums: number[];
+  packed: Uint8Array;
 }
 
-const END_OF_DIRECTORY = Buffer.from('PK\x05\x06', 'latin1');
+const END_OF_DIRECTORY = 0x06054b50;
 const DIRECTORY_ENTRY = 0x02014b50;
 const LOCAL_ENTRY = 0x04034b50;
+const DESCRIPTOR = 0x08074b50;
+const HAS_DESCRIPTOR = 0b1000;
 const STORED = 0;
 const DEFLATED = 8;
 
 const unreadable = (why: string): BundleFault => new BundleFault('ARCHIVE_UNREADABLE', `The file ${why}.`);
 const tooLarge = (what: string): BundleFault => new BundleFault('LIMIT_EXCEEDED', `The bundle ${what}.`);
+
+/** Never fails, and keeps a byte order mark, so that it cannot make one name look like another. */
+export const looseUtf8: { decode(bytes: Uint8Array): string } = new TextDecoder('utf-8', { ignoreBOM: true });
+
+/** The fields of a ZIP file. A number past its end throws. */
+class Fields {
+  readonly #view: DataView;
+
+  constructor(readonly bytes: Uint8Array) {
+    this.#view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  }
+
+  u16(at: number): number {
+    return this.#view.getUint16(at, true);
+  }
+
+  u32(at: number): number {
+    return this.#view.getUint32(at, true);
+  }
+
+  text(at: number, length: number): string {
+    return looseUtf8.decode(this.bytes.subarray(at, at + length));
+  }
+}
 
 /**
  * Unpacks a ZIP in memory. fflate's `unzipSync` will not do here: it cuts an entry to its declared size without a word,
@@ -28,59 +57,74 @@ export function readArchive(zip: Uint8Array): Files {
   const { archiveBytes, unpackedBytes } = BUNDLE_LIMITS;
   if (zip.length > archiveBytes) throw tooLarge(`is larger than ${megabytes(archiveBytes)}`);
   try {
-    const entries = listEntries(Buffer.from(zip.buffer, zip.byteOffset, zip.length));
+    const entries = listEntries(new Fields(zip));
     if (new Set(entries.map(({ name }) => name)).size < entries.length) throw unreadable('holds one name twice');
     if (entries.reduce((total, { size }) => total + size, 0) > unpackedBytes) {
       throw tooLarge(`unpacks to more than ${megabytes(unpackedBytes)}`);
     }
+    const files = entries.map((entry) => [entry.name, unpack(entry)] as const);
     // Zipping an unpacked bundle again adds an empty entry for each folder.
-    const files = entries.filter(({ name, size }) => size > 0 || !name.endsWith('/'));
-    return new Map(files.map((entry) => [entry.name, unpack(entry)]));
+    return new Map(files.filter(([name, bytes]) => bytes.length > 0 || !name.endsWith('/')));
   } catch (error) {
     throw error instanceof BundleFault ? error : unreadable('is a damaged ZIP archive. Export or copy it again');
   }
 }
 
-function listEntries(zip: Buffer): Entry[] {
-  const end = zip.lastIndexOf(END_OF_DIRECTORY);
+function listEntries(zip: Fields): Entry[] {
+  let end = zip.bytes.length - 4;
+  while (end >= 0 && zip.u32(end) !== END_OF_DIRECTORY) end -= 1;
   if (end < 0) throw unreadable('is not a whole ZIP archive. Export or copy it again');
-  const count = zip.readUInt16LE(end + 10);
+  const count = zip.u16(end + 10);
   if (count > BUNDLE_LIMITS.entries) throw tooLarge(`has more than ${BUNDLE_LIMITS.entries} entries`);
   const entries: Entry[] = [];
-  let at = zip.readUInt32LE(end + 16);
+  let at = zip.u32(end + 16);
   while (entries.length < count) {
     entries.push(readEntry(zip, at));
-    at += 46 + zip.readUInt16LE(at + 28) + zip.readUInt16LE(at + 30) + zip.readUInt16LE(at + 32);
+    at += 46 + zip.u16(at + 28) + zip.u16(at + 30) + zip.u16(at + 32);
   }
   // Other tools go by the directory's size, and would show entries that a low count hides from this one.
-  if (at !== end || zip.readUInt32LE(end + 12) !== end - zip.readUInt32LE(end + 16)) {
+  if (at !== end || zip.u32(end + 12) !== end - zip.u32(end + 16)) {
     throw unreadable('has a ZIP directory that contradicts itself');
   }
   return entries;
 }
 
-function readEntry(zip: Buffer, at: number): Entry {
-  const name = zip.toString('utf8', at + 46, at + 46 + zip.readUInt16LE(at + 28));
-  const method = zip.readUInt16LE(at + 10);
-  const local = zip.readUInt32LE(at + 42);
-  const localNameEnd = local + 30 + zip.readUInt16LE(local + 26);
+function readEntry(zip: Fields, at: number): Entry {
+  const name = zip.text(at + 46, zip.u16(at + 28));
+  const method = zip.u16(at + 10);
+  const local = zip.u32(at + 42);
   if (
-    zip.readUInt32LE(at) !== DIRECTORY_ENTRY ||
-    zip.readUInt32LE(local) !== LOCAL_ENTRY ||
-    zip.toString('utf8', local + 30, localNameEnd) !== name ||
+    zip.u32(at) !== DIRECTORY_ENTRY ||
+    zip.u32(local) !== LOCAL_ENTRY ||
+    zip.text(local + 30, zip.u16(local + 26)) !== name ||
+    zip.u16(local + 8) !== method ||
     (method !== STORED && method !== DEFLATED)
   ) {
     throw unreadable('has a ZIP entry that is damaged, or packed in a way that Core does not use');
   }
-  const start = localNameEnd + zip.readUInt16LE(local + 28);
-  const packed = zip.subarray(start, start + zip.readUInt32LE(at + 20));
-  return { name, deflated: method === DEFLATED, size: zip.readUInt32LE(at + 24), packed };
+  const start = local + 30 + zip.u16(local + 26) + zip.u16(local + 28);
+  const end = start + zip.u32(at + 20);
+  // A tool that streams puts the checksum after the content, with or without a marker before it.
+  const ownChecksumAt = zip.u16(local + 6) & HAS_DESCRIPTOR ? end + (zip.u32(end) === DESCRIPTOR ? 4 : 0) : local + 14;
+  return {
+    name,
+    deflated: method === DEFLATED,
+    size: zip.u32(at + 24),
+    checksums: [zip.u32(at + 16), zip.u32(ownChecksumAt)],
+    packed: zip.bytes.subarray(start, end),
+  };
 }
 
-function unpack({ deflated, size, packed }: Entry): Buffer {
-  // One chunk holds the whole file, which saves a copy of it.
-  const room = Math.max(size + 1, constants.Z_MIN_CHUNK);
-  const bytes = deflated ? inflateRawSync(packed, { chunkSize: room, maxOutputLength: room }) : packed;
-  if (bytes.length !== size) throw unreadable('has a ZIP entry that is not of its declared size');
-  return bytes;
+function unpack({ name, deflated, size, checksums, packed }: Entry): Uint8Array {
+  try {
+    const bytes = deflated ? inflate(packed, size) : packed;
+    const checksum = crc32(bytes);
+    if (bytes.length === size && checksums.every((stated) => stated === checksum)) return bytes;
+  } catch {
+    // Content that does not inflate is damaged in the same way as content that inflates to something else.
+  }
+  throw new BundleFault(
+    'ARCHIVE_DAMAGED',
+    `${formatPath([name])} does not match the size and checksum that the ZIP gives it. Export or copy the file again.`,
+  );
 }

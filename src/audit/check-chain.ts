@@ -1,5 +1,6 @@
 import { isProofSigned } from '../evidence/event.js';
 import type { PublicKey } from '../evidence/keys.js';
+import { fromHex } from '../evidence/primitives.js';
 import type { Bundle, ChainNode } from './contents.js';
 import { BundleFault } from './findings.js';
 
@@ -41,7 +42,7 @@ function* inLedgerOrder(bundle: Bundle): Generator<ChainNode> {
 function checkCheckpoint({ manifest: { checkpoint } }: Bundle, keys: PublicKey[], last: ChainNode | undefined): void {
   if (!checkpoint) return;
   const { chain_hash: head, signature } = checkpoint;
-  if (head !== last?.proof.chain_hash || !keys.some((key) => key.verify(Buffer.from(head, 'hex'), signature))) {
+  if (head !== last?.proof.chain_hash || !keys.some((key) => key.verify(fromHex(head), signature))) {
     throw new BundleFault('CHECKPOINT_INVALID', 'The checkpoint is not a signature on the end of this chain.');
   }
 }

@@ -1,14 +1,16 @@
 import { z } from 'zod';
 import { canonicalize } from '../evidence/canonical-json.js';
 import { exactObject, hexDigest, proofSchema, type VerifiedEvent, wireEventSchema } from '../evidence/event.js';
-import { type PublicKey, readPublicKey, readPublicKeys } from '../evidence/keys.js';
-import type { Files } from './archive.js';
+import { type PublicKey, readPublicKeys } from '../evidence/keys.js';
+import { type Files, looseUtf8 } from './archive.js';
 import { BundleFault } from './findings.js';
 import { JsonReader, requireFile, streamLines } from './json-reader.js';
 
 export const ATTESTATION_FILE = 'bundle-attestation.json';
 const OTHER_KEYS_FILE = 'other-public-keys.pem';
 const MAX_PEM_BYTES = 4096;
+// OpenSSL reads many more forms than Core writes, and a browser could not give the same verdict on those.
+const PLAIN_PEMS = /^(-----BEGIN PUBLIC KEY-----\r?\n[A-Za-z0-9+/]{59}=\r?\n-----END PUBLIC KEY-----(\r?\n)*)+$/;
 
 const manifestSchema = z.object({
   bundle_schema: z.literal('loopgrid/evidence-bundle/2'),
@@ -64,8 +66,8 @@ export function readBundle(files: Files): Bundle {
   }
   return {
     files,
-    key: readEmbeddedKey(requireFile(files, 'public-key.pem')),
-    otherKeys: readOtherKeys(files.get(OTHER_KEYS_FILE)),
+    key: readEmbeddedKeys(files, 'public-key.pem')[0] as PublicKey,
+    otherKeys: files.has(OTHER_KEYS_FILE) ? readEmbeddedKeys(files, OTHER_KEYS_FILE) : [],
     manifest,
     attestation: attested ? json.document(ATTESTATION_FILE, exactObject) : undefined,
     events: json.lines('events.jsonl', eventSchema),
@@ -77,20 +79,14 @@ export function readBundle(files: Files): Bundle {
   };
 }
 
-function readEmbeddedKey(pem: Buffer): PublicKey {
+function readEmbeddedKeys(files: Files, name: string): PublicKey[] {
+  const pems = looseUtf8.decode(requireFile(files, name).subarray(0, MAX_PEM_BYTES));
   try {
-    return readPublicKey(pem.toString('utf8', 0, MAX_PEM_BYTES), 'public-key.pem');
+    if (PLAIN_PEMS.test(pems.trim())) return readPublicKeys(pems, name);
   } catch {
-    throw new BundleFault('FILE_MALFORMED', 'public-key.pem is not a sound Ed25519 public key.');
+    // A weak key is the bundle's fault here, and not the caller's.
   }
-}
-
-function readOtherKeys(pems: Buffer | undefined): PublicKey[] {
-  try {
-    return pems ? readPublicKeys(pems.toString('utf8', 0, MAX_PEM_BYTES), OTHER_KEYS_FILE) : [];
-  } catch {
-    throw new BundleFault('FILE_MALFORMED', `${OTHER_KEYS_FILE} is not a list of sound Ed25519 public keys.`);
-  }
+  throw new BundleFault('FILE_MALFORMED', `${name} does not hold sound Ed25519 public keys.`);
 }
 
 /** An event's payload as Core reads it: the content in full mode, if the bundle has it, and else the signed form. */

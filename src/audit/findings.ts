@@ -1,6 +1,6 @@
 /**
  * Every reason for which a bundle is `invalid`, with its kind. Codes are stable; messages may change.
- * `unreadable`: it could not be checked. `altered`: it contradicts its own hashes or signatures.
+ * `unreadable`: it could not be checked. `altered`: it contradicts its own checksums, hashes or signatures.
  * `untrusted`: it is intact, but not under a key that the caller pinned.
  * `disclosure`: the arguments given beside it are not the signed ones.
  */
@@ -9,6 +9,7 @@ const FAILURE_KINDS = {
   LIMIT_EXCEEDED: 'unreadable',
   FILE_MISSING: 'unreadable',
   FILE_MALFORMED: 'unreadable',
+  ARCHIVE_DAMAGED: 'altered',
   ATTESTATION_INVALID: 'altered',
   FILE_ALTERED: 'altered',
   FILE_UNATTESTED: 'altered',

@@ -3,14 +3,14 @@ import { canonicalize, MAX_PARSE_DEPTH, parseExact } from '../evidence/canonical
 import { hasCode } from '../protocol/errors.js';
 import { formatPath } from '../protocol/json.js';
 import { JsonScanner } from '../protocol/json-scanner.js';
-import type { Files } from './archive.js';
+import { type Files, looseUtf8 } from './archive.js';
 import { BundleFault } from './findings.js';
 import { BUNDLE_LIMITS, megabytes } from './limits.js';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 const LINE_FEED = 0x0a;
 
-export function requireFile(files: Files, name: string): Buffer {
+export function requireFile(files: Files, name: string): Uint8Array {
   const bytes = files.get(name);
   if (!bytes) throw new BundleFault('FILE_MISSING', `The bundle lacks ${formatPath([name])}.`);
   return bytes;
@@ -31,7 +31,7 @@ export class JsonReader {
     return Array.from(splitLines(this.#readWithinLimits(name)), (line) => parse(name, line, schema, parseHashable));
   }
 
-  #readWithinLimits(name: string): Buffer {
+  #readWithinLimits(name: string): Uint8Array {
     const { jsonBytes, jsonValues } = BUNDLE_LIMITS;
     const bytes = requireFile(this.files, name);
     this.#bytes += bytes.length;
@@ -52,10 +52,10 @@ export function* streamLines<T>(files: Files, name: string, schema: z.ZodType<T>
 }
 
 /** Splits on line feeds alone, because signed text may hold a raw U+2028. */
-function* splitLines(bytes: Buffer): Generator<Buffer> {
+function* splitLines(bytes: Uint8Array): Generator<Uint8Array> {
   for (let start = 0; start < bytes.length; start += 1) {
     if (bytes[start] === LINE_FEED) continue;
-    const found = bytes.indexOf('\n', start);
+    const found = bytes.indexOf(LINE_FEED, start);
     const end = found < 0 ? bytes.length : found;
     yield bytes.subarray(start, end);
     start = end;
@@ -63,9 +63,9 @@ function* splitLines(bytes: Buffer): Generator<Buffer> {
 }
 
 /** Every value but the outermost follows a comma or an opening bracket. */
-function countValues(bytes: Buffer): number {
-  // Every token starts and ends in ASCII, so the bytes need no decoding as UTF-8, which could fail.
-  const scanner = new JsonScanner(bytes.toString('latin1'));
+function countValues(bytes: Uint8Array): number {
+  // Every token starts and ends in ASCII, so bytes that are not UTF-8 do not change the count.
+  const scanner = new JsonScanner(looseUtf8.decode(bytes));
   let count = 0;
   for (let token = scanner.next(); token; token = scanner.next()) {
     if (token === ',' || token === '[' || token === '{') count += 1;
@@ -82,7 +82,7 @@ function parseHashable(text: string): unknown {
   return value;
 }
 
-function parse<T>(name: string, bytes: Buffer, schema: z.ZodType<T>, read: (text: string) => unknown): T {
+function parse<T>(name: string, bytes: Uint8Array, schema: z.ZodType<T>, read: (text: string) => unknown): T {
   let value: unknown;
   try {
     value = read(utf8.decode(bytes));

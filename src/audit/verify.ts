@@ -2,9 +2,9 @@ import { sha256 } from '../evidence/hashes.js';
 import { type PublicKey, readPublicKeys } from '../evidence/keys.js';
 import { readTrust, type TrustedKeys } from '../evidence/trust.js';
 import { GuardedError } from '../protocol/errors.js';
-import { readArchive } from './archive.js';
+import { type Files, readArchive } from './archive.js';
 import { auditEvents, noAudit } from './audit.js';
-import { checkAttestation } from './check-attestation.js';
+import { checkAttestation, checkUnparsedFiles } from './check-attestation.js';
 import { checkChain } from './check-chain.js';
 import { checkDisclosure } from './check-disclosure.js';
 import { checkEvents } from './check-events.js';
@@ -55,7 +55,7 @@ export function verifyBundle(zip: Uint8Array, options: VerifyOptions = {}): Bund
     ...(bundle?.otherKeys[0] && { otherSignerKeyIds: bundle.otherKeys.map(({ id }) => id) }),
   });
   try {
-    bundle = readBundle(readArchive(zip));
+    bundle = parseBundle(readArchive(zip));
     for (const check of CHECKS) check(bundle, pinned);
     if (disclosure) checkDisclosure(bundle, disclosure);
   } catch (error) {
@@ -76,6 +76,15 @@ export function verifyBundle(zip: Uint8Array, options: VerifyOptions = {}): Bund
     audit: trust && (verdict === 'valid' ? auditEvents(verifiedEvents(bundle), trust) : noAudit('unverified')),
     disclosedArgs: disclosure?.args,
   };
+}
+
+function parseBundle(files: Files): Bundle {
+  try {
+    return readBundle(files);
+  } catch (error) {
+    checkUnparsedFiles(files);
+    throw error;
+  }
 }
 
 function readPinnedKeys({ publicKey, publicKeys = [] }: VerifyOptions): PublicKey[] {

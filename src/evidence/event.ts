@@ -4,6 +4,7 @@ import { isObject } from '../protocol/json.js';
 import { canonicalize } from './canonical-json.js';
 import { chainHash, digestOf } from './hashes.js';
 import type { PublicKey } from './keys.js';
+import { fromHex } from './primitives.js';
 
 export const hexDigest = z.string().regex(/^[0-9a-f]{64}$/);
 
@@ -67,7 +68,7 @@ export function isProofSigned(proof: Proof, key: PublicKey): boolean {
   return (
     proof.key_id === key.id &&
     chainHash(proof.previous_chain_hash, proof.content_hash) === proof.chain_hash &&
-    key.verify(Buffer.from(proof.chain_hash, 'hex'), proof.signature)
+    key.verify(fromHex(proof.chain_hash), proof.signature)
   );
 }
 

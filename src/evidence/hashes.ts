@@ -1,9 +1,7 @@
-import { hash } from 'node:crypto';
 import { canonicalize } from './canonical-json.js';
+import { fromHex, sha256 } from './primitives.js';
 
-export function sha256(data: string | Uint8Array): string {
-  return hash('sha256', data, 'hex');
-}
+export { sha256 };
 
 /** SHA-256 of a value's canonical JSON: Core's commitment to it. */
 export function digestOf(value: unknown): string {
@@ -16,7 +14,7 @@ export function saltedDigest(salt: string, value: unknown): string {
 }
 
 export function chainHash(previousChainHash: string, contentHash: string): string {
-  return sha256(Buffer.from(previousChainHash + contentHash, 'hex'));
+  return sha256(fromHex(previousChainHash + contentHash));
 }
 
 export function policyDigest(policy: {

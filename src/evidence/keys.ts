@@ -1,7 +1,7 @@
-import { createPrivateKey, createPublicKey, generateKeyPairSync, type KeyObject, sign, verify } from 'node:crypto';
+import { createPrivateKey, createPublicKey, generateKeyPairSync, type KeyObject, sign } from 'node:crypto';
 import { Point } from '@noble/ed25519';
 import { GuardedError } from '../protocol/errors.js';
-import { sha256 } from './hashes.js';
+import { type ImportedKey, importPublicKey, sha256 } from './primitives.js';
 
 export interface PublicKey {
   /** `ed25519:` and 16 hex digits, as Core names keys. */
@@ -29,7 +29,11 @@ export function readPublicKey(pem: string, field: string): PublicKey {
   if (String(pem).includes('PRIVATE KEY')) {
     throw new GuardedError('INVALID_KEY', `${field} is a private key. Give its public key instead.`);
   }
-  return toPublicKey(readEd25519(createPublicKey, pem, `${field} must be an Ed25519 public key in PEM.`), field);
+  const key = typeof pem === 'string' && importPublicKey(pem.trim());
+  if (!key) throw new GuardedError('INVALID_KEY', `${field} must be an Ed25519 public key in PEM.`);
+  if (!isStrongPoint(key.raw))
+    throw new GuardedError('INVALID_KEY', `${field} is a weak Ed25519 key. Generate a new one.`);
+  return toPublicKey(key);
 }
 
 /** One key, or several whose PEM texts follow each other. */
@@ -40,34 +44,35 @@ export function readPublicKeys(pems: string, field: string): PublicKey[] {
 }
 
 export function readSigningKey(pem: string, field: string): SigningKey {
-  const key = readEd25519(createPrivateKey, pem, `${field} must be an Ed25519 private key in PKCS#8 PEM.`);
+  const key = importPrivateKey(pem);
+  if (!key) throw new GuardedError('INVALID_KEY', `${field} must be an Ed25519 private key in PKCS#8 PEM.`);
   return {
-    publicKey: toPublicKey(createPublicKey(key), field),
+    publicKey: readPublicKey(createPublicKey(key).export({ type: 'spki', format: 'pem' }).toString(), field),
     sign: (message) => sign(null, message, key).toString('base64'),
   };
 }
 
-function readEd25519(create: (pem: string) => KeyObject, pem: string, problem: string): KeyObject {
+function importPrivateKey(pem: string): KeyObject | undefined {
   try {
-    const key = create(pem.trim());
-    if (key.asymmetricKeyType === 'ed25519') return key;
+    const key = createPrivateKey(pem.trim());
+    return key.asymmetricKeyType === 'ed25519' ? key : undefined;
   } catch {
     // OpenSSL's own message names neither the option nor the fix.
+    return undefined;
   }
-  throw new GuardedError('INVALID_KEY', problem);
 }
 
 // One spelling per signature: Node's base64 decoder would also accept stray characters and loose final bits.
 const SIGNATURE = /^[A-Za-z0-9+/]{85}[AQgw]==$/;
 
-function toPublicKey(key: KeyObject, field: string): PublicKey {
-  const raw = key.export({ type: 'spki', format: 'der' }).subarray(-32);
-  if (!isStrongPoint(raw)) throw new GuardedError('INVALID_KEY', `${field} is a weak Ed25519 key. Generate a new one.`);
+// The twelve bytes of SPKI that precede an Ed25519 key, in base64.
+const SPKI_PREFIX = 'MCowBQYDK2VwAyEA';
+
+function toPublicKey({ raw, verify }: ImportedKey): PublicKey {
   return {
     id: `ed25519:${sha256(raw).slice(0, 16)}`,
-    pem: key.export({ type: 'spki', format: 'pem' }).toString(),
-    verify: (message, signature) =>
-      SIGNATURE.test(signature) && verify(null, message, key, Buffer.from(signature, 'base64')),
+    pem: `-----BEGIN PUBLIC KEY-----\n${SPKI_PREFIX}${btoa(String.fromCharCode(...raw))}\n-----END PUBLIC KEY-----\n`,
+    verify: (message, signature) => SIGNATURE.test(signature) && verify(message, signature),
   };
 }
 

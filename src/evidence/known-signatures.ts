@@ -3,11 +3,12 @@
 
 import type { PublicKey, SigningKey } from './keys.js';
 
+const utf8 = new TextEncoder();
 const MAX_KNOWN = 2000;
 const known = new Map<string, { keyPem: string; text: string }>();
 
 export function signText(key: SigningKey, text: string): string {
-  const signature = key.sign(Buffer.from(text));
+  const signature = key.sign(utf8.encode(text));
   remember(key.publicKey, text, signature);
   return signature;
 }
@@ -15,7 +16,7 @@ export function signText(key: SigningKey, text: string): string {
 export function isSignedBy(key: PublicKey, text: string, signature: string): boolean {
   const entry = known.get(signature);
   if (entry?.keyPem === key.pem && entry.text === text) return true;
-  if (!key.verify(Buffer.from(text), signature)) return false;
+  if (!key.verify(utf8.encode(text), signature)) return false;
   remember(key, text, signature);
   return true;
 }

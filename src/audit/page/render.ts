@@ -8,6 +8,7 @@ import { STYLE } from './style.js';
 import {
   type Answer,
   ATTESTED_ENTRIES,
+  approvalsToShow,
   authorityAnswer,
   claimAnswer,
   endingAnswer,
@@ -74,7 +75,8 @@ function requestSection({ run, request }: Audit): Markup | undefined {
   );
 }
 
-function authoritySection({ run, approvers, authorised }: Audit): Markup | undefined {
+function authoritySection(audit: Audit): Markup | undefined {
+  const { run, authorised } = audit;
   if (!run?.policy) return undefined;
   const { policy, review } = run;
   const role = review?.role !== undefined && html` with the role ${text(review.role)}`;
@@ -85,7 +87,7 @@ function authoritySection({ run, approvers, authorised }: Audit): Markup | undef
       ['Policy', html`${text(policy.id)}, version ${text(policy.version)}`],
       ["The policy's reason", text(policy.reason)],
       ['Approval needed from', review && html`${plural(review.approvals, 'person', 'people')}${role}${others}`],
-      ...approvers.map((vote): Row => ['Approved by', person(vote)]),
+      ...approvalsToShow(audit).map((vote): Row => ['Approved by', person(vote)]),
     ]),
   );
 }

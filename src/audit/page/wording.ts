@@ -1,7 +1,7 @@
 // The report in plain words, for a reader who is not an engineer.
 
 import type { Purpose } from '../../evidence/statements.js';
-import type { RunState, RunStatus } from '../../protocol/state.js';
+import type { RunState, RunStatus, Vote } from '../../protocol/state.js';
 import type { Audit } from '../audit.js';
 import type { BundleFailure } from '../findings.js';
 import type { BundleReport } from '../report.js';
@@ -37,7 +37,7 @@ export function headline({ verdict, failures: [failure], audit }: BundleReport):
 
 const FAILURE_HEADLINES: Record<BundleFailure['kind'], string> = {
   unreadable: 'This file could not be checked',
-  altered: 'This record has been altered',
+  altered: 'This record is damaged or altered',
   untrusted: 'This record is not from a known source',
   disclosure: 'The details supplied do not belong to this record',
 };
@@ -62,6 +62,11 @@ const OBJECTIONS: Partial<Record<NonNullable<Audit['objection']>, string>> = {
   POLICY_EVIDENCE_MISSING: 'there was no trusted policy decision',
 };
 
+/** The approvals that the gate counted for an authorised call, and for any other run those that it had collected. */
+export function approvalsToShow({ authorised, approvers, run }: Audit): Vote[] {
+  return authorised ? approvers : (run?.review?.approvedBy ?? []);
+}
+
 export function authorityAnswer(audit: Audit | undefined): Answer {
   if (!audit) return answer('neutral', 'Not checked', "That takes the organisation's list of trusted keys.");
   const { finding, objection, approvers, run } = audit;
@@ -78,7 +83,9 @@ export function authorityAnswer(audit: Audit | undefined): Answer {
       return answer('bad', 'No', 'An entry says that it was started, but no trusted key signed that entry.');
     case 'not_claimed': {
       const isDenied = run?.status === 'blocked' || run?.status === 'rejected';
-      return answer('neutral', isDenied ? 'No' : 'Not reached', 'It was not cleared to start.');
+      const given = run?.review?.approvedBy.length;
+      const approved = given ? ` It had ${plural(given, 'approval')}, and needed ${run.review?.approvals}.` : '';
+      return answer('neutral', isDenied ? 'No' : 'Not reached', `It was not cleared to start.${approved}`);
     }
     case 'fenced':
       return answer(

@@ -1,6 +1,13 @@
 import { type BundleReport, renderReport, type TrustedKeys, verifyBundle } from '../../audit/index.js';
 import { BUNDLE_LIMITS } from '../../audit/limits.js';
-import { type Answer, authorityAnswer, claimAnswer, endingAnswer, headline } from '../../audit/page/wording.js';
+import {
+  type Answer,
+  approvalsToShow,
+  authorityAnswer,
+  claimAnswer,
+  endingAnswer,
+  headline,
+} from '../../audit/page/wording.js';
 import { readPublicKeys } from '../../evidence/keys.js';
 import { readTrust } from '../../evidence/trust.js';
 import { GuardedError } from '../../protocol/errors.js';
@@ -53,9 +60,12 @@ async function readTrustFile(context: Context, path: string): Promise<TrustedKey
 function reportLines(report: BundleReport): string[] {
   const { verdict, failures, warnings, decision, audit } = report;
   const sentence = ({ short, detail }: Answer): string => `${short}. ${detail}`;
-  const approvers = audit?.approvers.map(
-    ({ reviewer: { id, roles = [], authenticatedBy } }) => `${id} (${[...roles, `by ${authenticatedBy}`].join(', ')})`,
-  );
+  const approvers =
+    audit &&
+    approvalsToShow(audit).map(
+      ({ reviewer: { id, roles = [], authenticatedBy } }) =>
+        `${id} (${[...roles, `by ${authenticatedBy}`].join(', ')})`,
+    );
   return [
     `${verdict}: ${headline(report).short}.`,
     ...[...failures, ...warnings].map(({ code, message }) => `${code}: ${message}`),

@@ -1,4 +1,5 @@
 import fc from 'fast-check';
+import { Zip, ZipDeflate } from 'fflate';
 import { verifyBundle } from 'guarded-actions/evidence';
 import { describe, expect, test } from 'vitest';
 import { generateSigningKey } from '../../../src/evidence/keys.js';
@@ -77,7 +78,9 @@ test.each([
   ['an added file', { ...attested, constructor: 'x' }, 'FILE_UNATTESTED'],
   ['a changed list', set('bundle-attestation.json', { files: {} }, attested), 'ATTESTATION_INVALID'],
   ['another signature', set('bundle-attestation.json', { signature: otherSignature }, attested), 'ATTESTATION_INVALID'],
-  ['an attestation of null', { ...attested, 'bundle-attestation.json': 'null' }, 'FILE_MALFORMED'],
+  ['an attestation of null', { ...attested, 'bundle-attestation.json': 'null' }, 'ATTESTATION_INVALID'],
+  ['a file changed into nonsense', { ...attested, 'events.jsonl': '{' }, 'FILE_ALTERED'],
+  ['a removed file that no bundle can lack', without('manifest.json', attested), 'FILE_ALTERED'],
   ['a marker left behind', set('manifest.json', { bundle_integrity: {} }), 'FILE_MISSING'],
   ['an empty role left behind', set('manifest.json', { files: { bundle_attestation: null } }), 'FILE_MISSING'],
 ])('after the export, %s is caught', (_name, changed, code) => {
@@ -152,7 +155,7 @@ describe.each([
   });
 });
 
-describe('an archive that other tools would read differently is unreadable', () => {
+describe('an archive that other tools would read differently is refused', () => {
   const patched = (content, patch) => {
     const bytes = zip(content);
     patch(bytes, (name) => bytes.lastIndexOf(name) - 46);
@@ -163,7 +166,33 @@ describe('an archive that other tools would read differently is unreadable', () 
   test.each([1, 1000])('%i bytes hidden past the declared size', (extra) => {
     const longer = { ...attested, 'report.html': files['report.html'] + 'x'.repeat(extra) };
     const shorten = (bytes, entry) => bytes.writeUInt32LE(files['report.html'].length, entry('report.html') + 24);
-    expect(patched(longer, shorten)).toEqual(unreadable);
+    expect(patched(longer, shorten)).toEqual(['ARCHIVE_DAMAGED']);
+  });
+
+  test.each([
+    ['the directory', (bytes) => bytes.lastIndexOf('report.html') - 46 + 16],
+    ["the entry's own header", (bytes) => bytes.indexOf('report.html') - 30 + 14],
+  ])('a wrong CRC in %s', (_where, offsetOf) => {
+    expect(patched(attested, (bytes) => (bytes[offsetOf(bytes)] ^= 1))).toEqual(['ARCHIVE_DAMAGED']);
+  });
+
+  test('a wrong CRC after the content, where a tool that streams puts it', () => {
+    const chunks = [];
+    const writer = new Zip((_error, chunk) => chunks.push(chunk));
+    for (const [name, content] of Object.entries(attested)) {
+      const entry = new ZipDeflate(name);
+      writer.add(entry);
+      entry.push(Buffer.from(content), true);
+    }
+    writer.end();
+    const streamed = Buffer.concat(chunks);
+    expect(verify(streamed).verdict).toBe('valid');
+    streamed[streamed.indexOf('PK\x07\x08') + 4] ^= 1;
+    expect(codes(verify(streamed).failures)).toEqual(['ARCHIVE_DAMAGED']);
+  });
+
+  test('an entry with two methods of packing', () => {
+    expect(patched(attested, (bytes) => bytes.writeUInt16LE(0, 8))).toEqual(unreadable);
   });
 
   test('one name twice', () => {
@@ -197,6 +226,33 @@ test('damaged bytes never throw, and never change what a valid report says', () 
     }),
     { seed: 1, numRuns: 200 },
   );
+});
+
+describe('a changed byte of content is "damaged or altered", never "could not be checked"', () => {
+  const names = fc.constantFrom(...Object.keys(attested));
+  const flip = (bytes, at, bit) => Uint8Array.from(bytes).with(at, bytes[at] ^ (1 << bit));
+  const kinds = (change) => {
+    const samples = fc.sample(fc.tuple(names, fc.nat(), fc.nat(7)), { seed: 3, numRuns: 150 });
+    return new Set(samples.flatMap((sample) => verify(change(...sample)).failures.map(({ kind }) => kind)));
+  };
+
+  test('in the packed file', () => {
+    const genuine = zip(attested);
+    const inPlace = (name, offset, bit) => {
+      const entry = genuine.lastIndexOf(name) - 46;
+      const start = genuine.readUInt32LE(entry + 42) + 30 + name.length;
+      return flip(genuine, start + (offset % genuine.readUInt32LE(entry + 20)), bit);
+    };
+    expect(kinds(inPlace)).toEqual(new Set(['altered']));
+  });
+
+  test('in a file that was zipped again', () => {
+    const rezipped = (name, offset, bit) => {
+      const bytes = Buffer.from(attested[name]);
+      return zip({ ...attested, [name]: flip(bytes, offset % bytes.length, bit) });
+    };
+    expect(kinds(rezipped)).toEqual(new Set(['altered']));
+  });
 });
 
 test('any JSON in any field never throws', () => {

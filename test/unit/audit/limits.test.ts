@@ -32,7 +32,7 @@ function bomb(size: number) {
   const block = deflateRawSync(Buffer.alloc(4 * MB), { finishFlush: constants.Z_FULL_FLUSH });
   const bytes = Buffer.from(zipSync({ 'events.jsonl': Buffer.concat(Array(1024).fill(block)) }, { level: 0 }));
   const entry = bytes.lastIndexOf('events.jsonl') - 46;
-  bytes.writeUInt16LE(8, entry + 10);
+  for (const method of [8, entry + 10]) bytes.writeUInt16LE(8, method);
   bytes.writeUInt32LE(size, entry + 24);
   return bytes;
 }
@@ -59,8 +59,8 @@ test('the entry point loads no Temporal and nothing that does I/O', () => {
 test.each([
   ['a large file', () => Buffer.alloc(21 * MB), 'LIMIT_EXCEEDED'],
   ['a ZIP that declares 4 GB', () => bomb(2 ** 32 - 2), 'LIMIT_EXCEEDED'],
-  ['a ZIP that declares 1 KB and holds 4 GB', () => bomb(1024), 'ARCHIVE_UNREADABLE'],
-  ['a ZIP that declares 47 MB and holds 4 GB', () => bomb(47 * MB), 'ARCHIVE_UNREADABLE'],
+  ['a ZIP that declares 1 KB and holds 4 GB', () => bomb(1024), 'ARCHIVE_DAMAGED'],
+  ['a ZIP that declares 47 MB and holds 4 GB', () => bomb(47 * MB), 'ARCHIVE_DAMAGED'],
   [
     'very many entries',
     () => zip(Object.fromEntries(Array.from({ length: 5000 }, (_, n) => [n, '']))),

@@ -18,7 +18,7 @@ test.each([
   ['neutral', 'authority was not checked', executed().verify({ trustedKeys: undefined })],
   ['neutral', 'authority was not checked', verifyBundle(zip(attest(bundleFiles())), options)],
   ['caution', 'may be incomplete', verifyBundle(zip(executed().files()), options)],
-  ['bad', 'has been altered', verifyBundle(zip({ ...attest(bundleFiles()), extra: 'x' }), options)],
+  ['bad', 'damaged or altered', verifyBundle(zip({ ...attest(bundleFiles()), extra: 'x' }), options)],
   ['bad', 'not from a known source', executed().verify({ publicKey: undefined })],
   ['bad', 'could not be checked', verifyBundle(new Uint8Array(), options)],
 ])('a page is headed as %s, "%s", and says what it does not prove (%#)', (tone, words, report) => {
@@ -36,6 +36,15 @@ test('a forged approval is flagged, and its author is not shown as an approver',
   const page = renderReport(guardedRun().approve('forger', { key: 'stranger' }).add('human_approved').verify());
   expect(page.match(/Not signed with a trusted key/g)).toHaveLength(2);
   expect(page).not.toContain('forger');
+});
+
+test.each([
+  ['expired', (run) => run.say('incident_flagged', 'execution', { purpose: 'close', status: 'expired' })],
+  ['is still waiting', (run) => run],
+  ['was started too early', (run) => run.claim()],
+])('the page of a run that %s names who had approved it', (_, end) => {
+  const page = renderReport(end(guardedRun().approve('reviewer-1').approve('requester-1')).verify());
+  expect(page.match(/Approved by.*/g)).toEqual([expect.stringContaining('reviewer-1')]);
 });
 
 test("the worker's notes in Core's review slot are not flagged", () => {

@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { unzipSync, zipSync } from 'fflate';
 import { describe, expect, test } from 'vitest';
 import { readSigningKey } from '../../../src/evidence/keys.js';
-import { bundleFiles, core, zip } from '../audit/signed-bundle.js';
+import { guardedRun, trustedKeys } from '../audit/guarded-run.js';
+import { attest, bundleFiles, core, zip } from '../audit/signed-bundle.js';
 import { BIN, guarded, inRepository, useScratch } from './harness.js';
 
 const scratch = useScratch();
@@ -26,6 +27,8 @@ describe('verify', () => {
     'huge.zip': '',
     'legacy.zip': zip(bundleFiles()),
     'legacy.pem': core.publicKey,
+    'waiting.zip': zip(attest(guardedRun().approve('reviewer-1').files())),
+    'waiting.json': JSON.stringify(trustedKeys),
     'cr.pem': String(fixture('core.pem')).replaceAll('\n', '\r'),
     'core.pem': asWindowsSaves('core.pem'),
     'trust.json': asWindowsSaves('trusted-keys.json'),
@@ -47,6 +50,7 @@ describe('verify', () => {
   test.each([
     ['bundle.zip --key cr.pem', 0, 'valid'],
     ['legacy.zip --key legacy.pem', 3, 'LEGACY_UNATTESTED'],
+    ['waiting.zip --key legacy.pem --trust waiting.json', 0, 'reviewer-1 (finance, by sso)'],
     ['bundle.zip', 1, 'KEY_NOT_PINNED'],
     ['cut.zip --key core.pem', 1, 'invalid'],
     ['huge.zip --key core.pem', 1, 'LIMIT_EXCEEDED'],
