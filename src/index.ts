@@ -7,8 +7,10 @@ export {
   type GuardedClientOptions,
   type ReportOutcomeOptions,
   type StartOptions,
+  type SupersedeOptions,
 } from './client/guarded-client.js';
 export type { ListOptions, RunPage } from './client/list.js';
+export type { Operation } from './client/operation.js';
 export { type PolicyAnswerOptions, PolicyClient, type PolicyClientOptions } from './client/policy-client.js';
 export {
   type ApproveOptions,

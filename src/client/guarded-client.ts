@@ -19,7 +19,9 @@ import { DEFAULT_TASK_QUEUE, REPORT_WORKFLOW } from '../protocol/temporal-names.
 import { failCallsOnceClosed } from './closed-connection.js';
 import { fingerprintsOfStart } from './fingerprints.js';
 import { type ListOptions, listRuns, type RunPage } from './list.js';
+import { readAttempt } from './operation.js';
 import { isStateOf } from './own-run.js';
+import { requestOf, resumeRun } from './repeat.js';
 import { Run, type WaitOptions } from './run.js';
 import { readState } from './snapshot.js';
 import { startOrJoin } from './start.js';
@@ -45,6 +47,9 @@ export interface StartOptions<Args = unknown> extends Caller {
   /** The ID of a closed or declined run of the same operation, of which this is the one successor. */
   supersedes?: string;
 }
+
+/** What differs from the request of the run that is superseded. */
+export type SupersedeOptions = Partial<Pick<StartOptions, 'args' | 'requestedBy'>>;
 
 export interface ReportOutcomeOptions extends Observation {
   /** Needed only once Temporal's retention has dropped the run. The tool gets it as `decisionId`. */
@@ -114,6 +119,22 @@ export class GuardedClient {
     return new Run(this.temporal, formatRunId(request), isNew);
   }
 
+  /** Starts or joins the one successor of a run that ended without an effect, with that run's own request. */
+  async supersede(runId: string, changes: SupersedeOptions = {}): Promise<Run> {
+    parseRunId(runId);
+    const request = await requestOf(this.temporal, runId);
+    const { action, operationId, agent, authority, model, context, metadata } = request;
+    const { args = request.args, requestedBy = request.requestedBy } = changes;
+    const caller = { agent, authority, requestedBy, model, context, metadata };
+    return this.start(action, { ...caller, operationId, args, supersedes: runId });
+  }
+
+  /** Starts an `interrupted` run's own request again. It goes on from its evidence. Any other run is left as it is. */
+  async resume(runId: string): Promise<Run> {
+    parseRunId(runId);
+    return new Run(this.temporal, runId, await resumeRun(this.temporal, this.taskQueue, runId));
+  }
+
   /** A handle to a run. Its methods throw `RUN_NOT_FOUND` if there is none. */
   get<ReceiptFields = unknown>(runId: string): Run<ReceiptFields> {
     parseRunId(runId);
@@ -173,8 +194,10 @@ export class GuardedClient {
         ? refuse('Temporal does not have it. Start its request again to read it back')
         : error;
     });
-    if (!isFinal(status) || status === 'executed')
-      throw refuse(`it is ${status}, and must have ended without an effect`);
-    return { attempt: attempt + 1, predecessorDecisionId: decisionId };
+    const succession = { attempt: attempt + 1, predecessorDecisionId: decisionId };
+    if (isFinal(status) && status !== 'executed') return succession;
+    // The successor may date from before a late find. Repeating its start must still show what became of it.
+    if (await readAttempt(this.temporal, formatRunId({ action, operationId, attempt: attempt + 1 }))) return succession;
+    throw refuse(`it is ${status}, and must have ended without an effect`);
   }
 }

@@ -5,6 +5,7 @@ import { GuardedError } from '../protocol/errors.js';
 import { isObject } from '../protocol/json.js';
 import { isFinal, notExecutedError, type Receipt, type RunDetails, type RunState } from '../protocol/state.js';
 import { DETAILS_QUERY } from '../protocol/temporal-names.js';
+import { type Operation, readOperation } from './operation.js';
 import { isRequestOf, isStateOf } from './own-run.js';
 import { readSnapshot, readState } from './snapshot.js';
 import { foreignWorkflow, fromTemporal, unreadable } from './temporal-errors.js';
@@ -53,6 +54,11 @@ export class Run<ReceiptFields = unknown> {
   /** The state now. It needs no worker. */
   status(): Promise<RunState<ReceiptFields>> {
     return readState(this.#temporal, this.id) as Promise<RunState<ReceiptFields>>;
+  }
+
+  /** Every attempt of the run's operation, and what they come to. It needs no worker. */
+  async operation(): Promise<Operation> {
+    return readOperation(this.#temporal, await readState(this.#temporal, this.id));
   }
 
   /** Returns once the run is final, held or needs a person. When `timeout` runs out, it returns the state as it is. */

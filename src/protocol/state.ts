@@ -95,9 +95,13 @@ export interface RunState<ReceiptFields = unknown> {
   observation?: Observation & { at: string };
   /** The person who resolved an ambiguous run as done. */
   resolvedBy?: Vote;
+  /** The reference that `resolvedBy` replaced, when that was a correction. */
+  correctedFrom?: string;
   declinedBy?: 'provider' | 'worker' | 'people';
   /** Set when the run had been declined and a receipt turned up after all. */
   incident?: 'receipt_after_decline';
+  /** Set on an executed run when other attempts of its operation had their effect too. */
+  paidTwiceWith?: Array<{ id: string; reference: string }>;
   /** What the tool threw. It may quote arguments, so keep it out of logs and away from models. */
   lastError?: string;
   /** The latest call of `observe` that found nothing, and how many there have been. */

@@ -1,0 +1,51 @@
+// What a person can do about an operation now. The CLI prints each step as a command, and the inbox shows a button.
+
+import { MAX_ATTEMPTS, parseRunId } from '../protocol/run-id.js';
+import { isFinal, type RunState } from '../protocol/state.js';
+import type { Operation } from './operation.js';
+
+export interface NextStep {
+  do:
+    | 'review'
+    | 'resolve'
+    | 'resume'
+    | 'unpause'
+    | 'diagnose'
+    | 'wait'
+    | 'supersede'
+    /** Take one of two effects back at the provider. */
+    | 'reverse'
+    /** Only if the provider turns out to have an effect that was recorded as not done. */
+    | 'recordLateFind'
+    /** Only if a person mistyped the reference. */
+    | 'correctReference';
+  /** The attempt to do it to, which may be another than the one in view. */
+  run: RunState;
+}
+
+/** The most pressing first. */
+export function nextSteps(operation: Operation, inView: RunState): NextStep[] {
+  const steps: NextStep[] = [];
+  if (operation.status === 'paid_twice') steps.push({ do: 'reverse', run: inView });
+  for (const run of operation.attempts) {
+    if (!isFinal(run.status)) steps.push({ do: stepOfOpenRun(run), run });
+  }
+  const latest = operation.attempts.at(-1) ?? inView;
+  if (operation.status === 'not_done' && parseRunId(latest.id).attempt < MAX_ATTEMPTS) {
+    steps.push({ do: 'supersede', run: latest });
+  }
+  // A provider's own decline is rarely wrong, so only people's is worth a reminder.
+  for (const run of operation.attempts) {
+    if (run.status === 'declined' && run.declinedBy === 'people') steps.push({ do: 'recordLateFind', run });
+  }
+  if (inView.resolvedBy) steps.push({ do: 'correctReference', run: inView });
+  return steps;
+}
+
+function stepOfOpenRun({ status, interrupted, paused }: RunState): NextStep['do'] {
+  if (paused) return 'unpause';
+  if (status === 'ambiguous') return 'resolve';
+  if (interrupted) return 'resume';
+  if (status === 'awaiting_review') return 'review';
+  return status === 'pending' || status === 'held' ? 'diagnose' : 'wait';
+}
