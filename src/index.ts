@@ -25,4 +25,5 @@ export { CoreClient, type CoreClientOptions, type PublishedPolicy } from './core
 export { generateSigningKey } from './evidence/keys.js';
 export type { TrustedKey, TrustedKeys } from './evidence/trust.js';
 export type { AmountThresholdRule, CelEntry, CelRule, ExternalRule, Policy, Rule } from './policy/rule.js';
+export type { Amount } from './protocol/amount.js';
 export type { RunDetails, Transition } from './protocol/state.js';

@@ -43,6 +43,11 @@ export interface ActionDefinition<Schema extends z.ZodType, ReceiptFields> {
    * made-up arguments, to warn of keys such as `customer` or `name`, whose values Core stores only as hashes.
    */
   facts?(args: z.output<Schema>, host: HostContext): { [fact: string]: Json | undefined };
+  /**
+   * One line about the arguments for lists, such as `Refund 250.00 EUR on ch_1`. It is plain text, cut at 200
+   * characters, and stays encrypted in Temporal: Core never gets it. Default, and if it throws: the facts.
+   */
+  summary?(args: z.output<Schema>, host: HostContext): string;
   review?: {
     /** From the decision to the claim. Past it the run is `expired`. Default 7 days, at most 366 days. */
     timeout?: Duration;
@@ -93,6 +98,7 @@ const definitionSchema = z.strictObject({
   receipt: zodSchema.optional(),
   policy: label(96),
   facts: callback.optional(),
+  summary: callback.optional(),
   review: z.strictObject({ timeout: z.unknown().optional() }).optional(),
   version: label(48).optional(),
 });
@@ -115,6 +121,7 @@ export function defineAction<Schema extends z.ZodType, ReceiptFields = unknown>(
   const action: Action<Schema, ReceiptFields> = Object.freeze({
     ...definition,
     facts: definition.facts?.bind(definition),
+    summary: definition.summary?.bind(definition),
     review: deepFreeze({ timeout }),
     implement(implementation: Implementation<z.output<Schema>, ReceiptFields>) {
       const isLiteral = implementation?.constructor === Object;

@@ -68,6 +68,7 @@ export function evidenceState(record: DecisionRecord, nowMs: number): RunState {
             approvals,
             role: requirements.find(({ role }) => role)?.role,
             excludeRequester: requirements.some(({ excludeRequester }) => excludeRequester),
+            excludeBulk: requirements.some(({ excludeBulk }) => excludeBulk) || undefined,
             approvedBy,
           },
     ...(standing ? claimedState(record, standing) : closedState(record)),
@@ -78,9 +79,13 @@ function closedState({ close }: DecisionRecord): Partial<RunState> {
   if (!close) return {};
   const { status, code, reason, reviewer } = close.statement;
   // Only a review host vouches for a person.
-  const rejectedBy =
-    reviewer && close.role === 'review' ? toVote({ ...close, statement: { reviewer, reason } }) : undefined;
-  return { status, code: status === 'refused' && isErrorCode(code) ? code : undefined, reason, rejectedBy };
+  const vote = reviewer && close.role === 'review' ? toVote({ ...close, statement: { reviewer, reason } }) : undefined;
+  return {
+    status,
+    code: status === 'refused' && isErrorCode(code) ? code : undefined,
+    reason,
+    ...(status === 'cancelled' ? { cancelledBy: vote } : { rejectedBy: vote }),
+  };
 }
 
 function claimedState(record: DecisionRecord, standing: Standing): Partial<RunState> {

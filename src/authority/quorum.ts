@@ -22,15 +22,17 @@ export function whyBarred(
 }
 
 /** The first vote of each person who meets every requirement. */
-export function countedVotes<Vote extends { statement: { reviewer: Reviewer } }>(
+export function countedVotes<Vote extends { statement: { reviewer: Reviewer; bulk?: boolean } }>(
   votes: readonly Vote[],
   requirements: readonly ReviewRequirement[],
   requesters: readonly string[],
 ): Vote[] {
   const byPerson = new Map<string, Vote>();
   for (const vote of votes) {
-    const { reviewer } = vote.statement;
-    const isBarred = requirements.some((requirement) => whyBarred(reviewer, requirement, requesters));
+    const { reviewer, bulk } = vote.statement;
+    const isBarred = requirements.some(
+      (requirement) => whyBarred(reviewer, requirement, requesters) || (bulk && requirement.excludeBulk),
+    );
     if (!isBarred && !byPerson.has(personOf(reviewer.id))) byPerson.set(personOf(reviewer.id), vote);
   }
   return [...byPerson.values()];

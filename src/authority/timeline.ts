@@ -50,7 +50,7 @@ function sentenceOf(statement: Statement): string {
     case 'verdict':
       return `The external engine ${EFFECTS[statement.verdict.effect]}${because(statement.verdict.reason)}`;
     case 'approval':
-      return `${statement.reviewer.id} approved${because(statement.reason)}`;
+      return `${statement.reviewer.id} approved${statement.bulk ? ' in bulk' : ''}${because(statement.reason)}`;
     case 'close':
       return `Closed as ${statement.status}${statement.reviewer ? ` by ${statement.reviewer.id}` : ''}${because(statement.reason)}`;
     case 'chain':

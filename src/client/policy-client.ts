@@ -12,11 +12,14 @@ export interface PolicyClientOptions extends AttesterOptions {
   policyKey: string;
 }
 
+/** A worker of 0.1.0 would ignore `excludeBulk` in an engine's answer, so only a rule can ask for it. */
+type EngineRequirement = Omit<ReviewRequirement, 'excludeBulk'>;
+
 export interface PolicyAnswerOptions {
   /** The digest of the arguments that the engine judged: the state's `argsDigest`. `undefined` is refused. */
   argsDigest: string | undefined;
   /** `reason` is stored in Core. A review defaults to one approval, in any role, with the requester allowed. */
-  verdict: { reason: string } & ({ effect: 'allow' | 'block' } | ({ effect: 'review' } & Partial<ReviewRequirement>));
+  verdict: { reason: string } & ({ effect: 'allow' | 'block' } | ({ effect: 'review' } & Partial<EngineRequirement>));
 }
 
 const { approvals, role, excludeRequester } = requirementSchema.shape;

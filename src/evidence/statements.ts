@@ -24,11 +24,11 @@ export const subjectSchema = z.object({
 export type Subject = z.infer<typeof subjectSchema>;
 
 const reason = z.string();
-const answers = [
-  z.object({ effect: z.literal('allow'), reason }),
-  z.object({ effect: z.literal('block'), reason }),
-  requirementSchema.extend({ effect: z.literal('review'), reason }),
-] as const;
+const allow = z.object({ effect: z.literal('allow'), reason });
+const block = z.object({ effect: z.literal('block'), reason });
+const review = requirementSchema.extend({ effect: z.literal('review'), reason });
+// This restriction can be a field, because 0.1.0 refuses the rule that asks for it, and so runs nothing under it.
+const reviewByRule = review.extend({ excludeBulk: z.boolean().optional() });
 const deferral = z.object({ effect: z.literal('external'), reason, timeoutMs: z.number() });
 const policyVersion = z.object({ id: z.string(), version: z.string(), digest: z.string() });
 
@@ -51,19 +51,21 @@ export const statementSchema = z.discriminatedUnion('purpose', [
   z.object({
     purpose: z.literal('rule'),
     policy: policyVersion,
-    verdict: z.discriminatedUnion('effect', [...answers, deferral]),
+    verdict: z.discriminatedUnion('effect', [allow, block, reviewByRule, deferral]),
     lineage: lineage.optional(),
   }),
   z.object({
     purpose: z.literal('verdict'),
     policyDigest: z.string(),
-    verdict: z.discriminatedUnion('effect', answers),
+    verdict: z.discriminatedUnion('effect', [allow, block, review]),
   }),
   z.object({
     purpose: z.literal('approval'),
     policyDigest: z.string(),
     reviewer: reviewerSchema,
     reason: reason.optional(),
+    /** Set when the person approved it as one of many. */
+    bulk: z.boolean().optional(),
   }),
   z.object({
     purpose: z.literal('chain'),

@@ -19,7 +19,9 @@ export async function noteApproval(log: DecisionLog, approvals: readonly Atteste
 export async function noteClose(log: DecisionLog): Promise<void> {
   const { close } = log.record;
   if (!close || requirementsOf(log.record).length === 0) return;
-  const { reviewer, status } = close.statement;
+  const { status } = close.statement;
+  // In a person's name this note is a rejection, which a successor inherits. A cancel is not one.
+  const reviewer = status === 'cancelled' ? undefined : close.statement.reviewer;
   const actor_id = reviewer?.id ?? SYSTEM_ACTOR;
   const payload = { approved: false, reviewer: actor_id, reason: status };
   await fillReviewSlot(log, {

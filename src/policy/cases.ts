@@ -11,6 +11,7 @@ export interface Expectation {
   approvals?: number;
   role?: string;
   excludeRequester?: boolean;
+  excludeBulk?: boolean;
   /** Text that the verdict's reason must contain. */
   reason?: string;
 }
@@ -35,11 +36,13 @@ const expectation = record({
   approvals: z.int(expected('a whole number')).optional(),
   role: label(64).optional(),
   exclude_requester: flag.optional(),
+  exclude_bulk: flag.optional(),
   reason: text(300).optional(),
 }).transform(
-  ({ exclude_requester: excludeRequester, ...rest }): Expectation => ({
+  ({ exclude_requester: excludeRequester, exclude_bulk: excludeBulk, ...rest }): Expectation => ({
     ...rest,
     ...(excludeRequester !== undefined && { excludeRequester }),
+    ...(excludeBulk !== undefined && { excludeBulk }),
   }),
 );
 
@@ -65,6 +68,6 @@ export function runPolicyCases({ policy, cases }: { policy: Policy; cases: Polic
 }
 
 function meets(actual: Verdict, { reason = '', ...exact }: Expectation): boolean {
-  const fields: Record<string, unknown> = { ...actual };
+  const fields: Record<string, unknown> = { excludeBulk: false, ...actual };
   return actual.reason.includes(reason) && Object.entries(exact).every(([key, value]) => fields[key] === value);
 }

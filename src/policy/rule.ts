@@ -49,6 +49,8 @@ export type CelEntry = {
       role?: string;
       /** Whether the person in `requestedBy` is barred from approving. Default: false. */
       exclude_requester?: boolean;
+      /** Whether each request must be approved by itself, and never in bulk. Default: false. */
+      exclude_bulk?: boolean;
     }
 );
 
@@ -107,6 +109,7 @@ const entrySchema = z.discriminatedUnion(
       approvals: z.int(approvalCount).min(1, approvalCount).max(MAX_APPROVALS, approvalCount).default(1),
       role: label(64).optional(),
       exclude_requester: flag.default(false),
+      exclude_bulk: flag.default(false),
     }),
   ],
   expected('an entry whose effect is allow, block or review'),
@@ -211,5 +214,6 @@ function verdictOf(entry: Entry, index: number): Verdict {
     .replace(/\p{Surrogate}/u, '');
   if (entry.effect !== 'review') return { effect: entry.effect, reason };
   const { approvals, role, exclude_requester: excludeRequester } = entry;
-  return { effect: 'review', reason, approvals, ...(role !== undefined && { role }), excludeRequester };
+  const optional = { ...(role !== undefined && { role }), ...(entry.exclude_bulk && { excludeBulk: true }) };
+  return { effect: 'review', reason, approvals, excludeRequester, ...optional };
 }

@@ -1,3 +1,4 @@
+import type { Amount } from './amount.js';
 import { type ErrorCode, GuardedError } from './errors.js';
 import type { Json } from './json.js';
 import type { Reviewer, RunRequest } from './request.js';
@@ -59,7 +60,7 @@ export interface ClaimState {
   notDoneBy: Vote[];
 }
 
-/** Where a run stands. Times are ISO 8601. It holds no arguments: see `RunDetails`. */
+/** Where a run stands. Times are ISO 8601. The arguments are in `RunDetails`. */
 export interface RunState<ReceiptFields = unknown> {
   id: string;
   action: string;
@@ -81,12 +82,17 @@ export interface RunState<ReceiptFields = unknown> {
   decisionId?: string;
   /** The salted digest of the parsed arguments. An approval names it. */
   argsDigest?: string;
+  /** The action's `summary`, or else its facts. It may quote arguments, so keep it out of logs. */
+  summary?: string;
+  amount?: Amount;
   createdAt?: string;
   /** The run expires if it has not been claimed by then. */
   expiresAt?: string;
   policy?: { id: string; version: string; reason: string };
   review?: ReviewRequirement & { approvedBy: Vote[] };
   rejectedBy?: Vote;
+  /** Set when a reviewer cancelled the run, and not a service. */
+  cancelledBy?: Vote;
   claim?: ClaimState;
   receipt?: Receipt<ReceiptFields>;
   /** Set once the run is `executed`. A later report can change it. */

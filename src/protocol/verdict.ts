@@ -6,6 +6,8 @@ export interface ReviewRequirement {
   role?: string;
   /** Whether the person in `requestedBy` is barred from approving. */
   excludeRequester: boolean;
+  /** Set when an approval that was given in bulk does not count. */
+  excludeBulk?: boolean;
 }
 
 export const MAX_APPROVALS = 10;

@@ -9,6 +9,7 @@ import type { RunRequest } from '../../protocol/request.js';
 import { parseRunId } from '../../protocol/run-id.js';
 import type { RunState } from '../../protocol/state.js';
 import type { Environment } from '../environment.js';
+import { summarise } from './summary.js';
 
 /** How an activity ends. */
 export interface Handover {
@@ -97,7 +98,7 @@ export class RunContext {
     const { receipt, declineReason, lastError, lastObservation } = this.findings.notes ?? {};
     if (state.receipt && receipt?.reference === state.receipt.reference) state.receipt = receipt;
     if (state.declinedBy === 'provider') state.reason = declineReason;
-    return { ...state, lastError, lastObservation };
+    return { ...state, ...summarise(this), lastError, lastObservation };
   }
 }
 

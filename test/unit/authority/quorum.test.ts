@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { countedVotes, isSamePerson, votesNeeded, whyBarred } from '../../../src/authority/quorum.js';
-import { person } from './evidence.js';
+import { approval, created, decide, person, review, rule } from './evidence.js';
 
 const anyone = { approvals: 1, excludeRequester: false };
 const finance = { ...anyone, role: 'finance' };
@@ -37,4 +37,12 @@ test("each person's first vote that meets every requirement counts", () => {
 test('the largest demand decides how many votes are needed', () => {
   expect(votesNeeded([])).toBe(0);
   expect(votesNeeded([anyone, { ...anyone, approvals: 3 }, { ...anyone, approvals: 2 }])).toBe(3);
+});
+
+test('the gate does not count an approval in bulk where the rule excludes it', () => {
+  const inBulk = approval(person('a'), 3000, { bulk: true });
+  const [open, oneByOne] = [rule(review()), rule(review(1, { excludeBulk: true }))];
+  expect(decide([created(), open, inBulk]).result).toBe('allow');
+  expect(decide([created(), oneByOne, inBulk])).toEqual({ result: 'wait', for: 'review' });
+  expect(decide([created(), oneByOne, inBulk, approval(person('a'), 3500)]).result).toBe('allow');
 });

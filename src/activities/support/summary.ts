@@ -1,0 +1,63 @@
+// What lists say about a run. It is for people to read, and nothing is decided by it.
+
+import { warn } from '../../action/warn.js';
+import type { DecisionRecord } from '../../authority/record.js';
+import { type Amount, formatAmount } from '../../protocol/amount.js';
+import { isObject, type JsonObject } from '../../protocol/json.js';
+import type { RunState } from '../../protocol/state.js';
+import { clipText } from '../../protocol/text.js';
+import type { RunContext } from './run-context.js';
+
+const MAX_SUMMARY_LENGTH = 200;
+const MAX_CURRENCY_LENGTH = 16;
+
+const warnedActions = new WeakSet<object>();
+
+/** A run keeps its first summary, so that workers with different code do not change it back and forth. */
+export function summarise(run: RunContext): Pick<RunState, 'summary' | 'amount'> {
+  const { facts, amount } = recordedFacts(run.log.record);
+  return { summary: run.input.state.summary ?? (oneLine(ownSummary(run)) || oneLine(inWords(facts, amount))), amount };
+}
+
+/** The facts as Core signed them: the amount, and all the others. */
+function recordedFacts(record: DecisionRecord): { facts: JsonObject; amount?: Amount } {
+  const { proposed_action: proposed } = record.created.payload;
+  const { tool: _tool, ...facts } = (isObject(proposed) ? proposed : {}) as JsonObject;
+  const rule = record.attested('rule')[0]?.event.payload.rule;
+  const field = isObject(rule) && typeof rule.field === 'string' ? rule.field : 'amount';
+  const { [field]: value, currency, ...others } = facts;
+  if (typeof value !== 'number') return { facts };
+  const unit = typeof currency === 'string' ? clipText(currency, MAX_CURRENCY_LENGTH) : undefined;
+  return { facts: others, amount: { value, currency: unit } };
+}
+
+/** A fact that Core redacts is an object there, so it is left out with the nested ones. */
+function inWords(facts: JsonObject, amount: Amount | undefined): string {
+  const plain = Object.entries(facts).filter(([, value]) => typeof value !== 'object');
+  return [amount ? formatAmount(amount) : [], plain.map(([name, value]) => `${name}: ${value}`)].flat(2).join(', ');
+}
+
+/** A faulty summary must not stop a payment. */
+function ownSummary(run: RunContext): string {
+  const { action } = run;
+  if (!action?.summary || !run.input.request || !run.findings.parsed) return '';
+  const { request, args } = run.call;
+  try {
+    const summary = action.summary(args, { authority: request.authority, context: request.context ?? {} });
+    if (typeof summary === 'string') return summary;
+    // An async function's rejection would otherwise end the worker's process.
+    Promise.resolve(summary).catch(() => undefined);
+  } catch {
+    // Its error may quote the arguments.
+  }
+  if (!warnedActions.has(action))
+    warn('SUMMARY_FAILED', `\`summary\` of ${action.name} threw or returned no string, so lists show the facts.`);
+  warnedActions.add(action);
+  return '';
+}
+
+function oneLine(text: string): string | undefined {
+  const line = text.replace(/[ \t\r\n]+/g, ' ').trim();
+  const isCut = line.length > MAX_SUMMARY_LENGTH;
+  return (isCut ? `${clipText(line, MAX_SUMMARY_LENGTH - 1)}…` : clipText(line, MAX_SUMMARY_LENGTH)) || undefined;
+}
