@@ -15,6 +15,8 @@ export function createDeliver({ notifiers, activitySlots }: Environment): Activi
   const inFlight = new Map<Notifier, number>();
 
   const send = async ({ listenerId, transition }: Delivery): Promise<void> => {
+    // Retries go on for days, and nobody can act on a request that has expired.
+    if (transition.reminder && Date.now() >= Date.parse(transition.state.expiresAt ?? '')) return;
     const notifier = notifiers.find(({ id }) => id === listenerId);
     if (!notifier) throw deliveryError('This worker lacks the notifier. Another may have it.');
     const count = (): number => inFlight.get(notifier) ?? 0;

@@ -1,4 +1,5 @@
 import type { ImplementedAction } from '../action/define-action.js';
+import type { Duration } from '../action/duration.js';
 import type { Keyring } from '../codec/payload-keys.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { RunStatus, Transition } from '../protocol/state.js';
@@ -11,6 +12,11 @@ export interface Notifier {
   statuses?: readonly RunStatus[];
   /** `false` leaves the arguments and their salt out of its transitions, and so out of their histories. Default `true`. */
   includeArgs?: boolean;
+  /**
+   * This long before a run that still waits for review expires, `deliver` gets it once more, with `reminder` set.
+   * A run with less than twice that to wait is reminded of halfway. Default: no reminder.
+   */
+  remindBefore?: Duration | false;
   /**
    * Has 30 seconds. If it throws or runs out, it is called again with backoff, for up to 3 days.
    * A `GuardedError` with the code `DELIVERY_REFUSED` gives the message up.

@@ -51,6 +51,8 @@ export interface Findings {
    * activities. `sinceMs` is there for as long as every worker that tried has lacked it.
    */
   mismatch?: { sinceMs?: number };
+  /** The listeners that need no further reminder. */
+  reminded?: string[];
 }
 
 /** The input of every activity of a run. */
@@ -111,6 +113,8 @@ export interface ActivityResult {
   memory: Findings;
   next: Instruction;
   listeners: Listener[];
+  /** The listeners to remind now that the run will expire. */
+  remind?: string[];
 }
 
 /** What a workflow hands to its own continuation, or to an amendment. */

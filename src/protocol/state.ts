@@ -143,6 +143,8 @@ export interface Transition {
   /** Absent on a change that comes after the run's workflow has closed, as is `salt`. */
   args?: Json;
   salt?: string;
+  /** Set when nothing has changed, and the run still waits for review. Only a notifier with `remindBefore` gets one. */
+  reminder?: true;
 }
 
 export function initialState(runId: string, request?: RunRequest): RunState {

@@ -9,6 +9,7 @@ export {
   generateWebhookSecret,
   type WebhookEvent,
   type WebhookNotifierOptions,
+  type WebhookReminder,
   webhookNotifier,
 } from './notifiers/webhook.js';
 export { generateServiceToken, type ServiceToken, type TokenLimits } from './service-tokens.js';

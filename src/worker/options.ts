@@ -2,6 +2,7 @@ import type { NativeConnection } from '@temporalio/worker';
 import type { ImplementedAction } from '../action/define-action.js';
 import { type Duration, toMilliseconds } from '../action/duration.js';
 import type { Notifier, Timing } from '../activities/environment.js';
+import { remindBeforeMs } from '../activities/support/reminders.js';
 import type { PayloadKey } from '../codec/payload-keys.js';
 import type { CoreClient } from '../core-client/core-client.js';
 import type { TrustedKeys } from '../evidence/trust.js';
@@ -80,6 +81,7 @@ export function readActions(actions: readonly ImplementedAction[]): Map<string, 
 
 export function readNotifiers({ onTransition, notifiers = [] }: WorkerTuning): Notifier[] {
   const all = onTransition ? [{ id: 'onTransition', deliver: onTransition }, ...notifiers] : notifiers;
+  for (const notifier of notifiers) remindBeforeMs(notifier);
   const ids = new Set(all.map(({ id }) => id).filter((id) => /^[\w.-]{1,64}$/.test(id)));
   if (notifiers.length <= MAX_NOTIFIERS && ids.size === all.length) return all;
   throw invalid(

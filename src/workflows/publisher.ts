@@ -36,8 +36,12 @@ export class Publisher {
     upsertSearchAttributes(
       searchAttributesOf({ action: state.action, status: state.status, agent: state.agentId, policy }),
     );
-    this.#notify(state, listeners);
+    this.#notify(listeners.filter(({ statuses }) => statuses?.includes(state.status) ?? true));
     this.#signalWatchers();
+  }
+
+  remind(listeners: Listener[]): void {
+    this.#notify(listeners, true);
   }
 
   /** Waits until all that was sent has left, since closing the workflow would drop it. */
@@ -47,22 +51,21 @@ export class Publisher {
   }
 
   /** Each delivery is retried by a workflow of its own, which outlives the run and cannot delay it. */
-  #notify(state: RunState, listeners: Listener[]): void {
-    const { args, salt } = this.run.progress.memory.parsed ?? {};
-    const transition = { sequence: this.run.sequence, at: new Date().toISOString(), state };
-    const deliveries: Delivery[] = listeners
-      .filter(({ statuses }) => statuses?.includes(state.status) ?? true)
-      .map(({ id, includeArgs = true }) => ({
-        listenerId: id,
-        transition: { ...transition, ...(includeArgs && { args, salt }) },
-      }));
+  #notify(listeners: Listener[], reminder?: true): void {
+    const { state, memory } = this.run.progress;
+    const { args, salt } = memory.parsed ?? {};
+    const transition = { sequence: this.run.sequence, at: new Date().toISOString(), state, reminder };
+    const deliveries: Delivery[] = listeners.map(({ id, includeArgs = true }) => ({
+      listenerId: id,
+      transition: { ...transition, ...(includeArgs && { args, salt }) },
+    }));
     for (const delivery of deliveries) {
       const started = startChild(TRANSITION_WORKFLOW, {
         workflowId: `guarded-transition/${uuid4()}`,
         args: [delivery],
         parentClosePolicy: 'ABANDON',
         cancellationType: 'ABANDON',
-        staticSummary: `Tell ${delivery.listenerId} of ${state.status}`,
+        staticSummary: `${reminder ? 'Remind' : 'Tell'} ${delivery.listenerId} of ${state.status}`,
       });
       this.#send(started);
     }

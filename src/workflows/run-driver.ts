@@ -187,6 +187,7 @@ export class RunDriver {
     input.memory = mergeFindings(input.memory, result.memory);
     this.#next = result.next;
     if (!isReplacedByLocalActivity(result.next)) this.#publisher.publish(result.state, result.listeners);
+    if (result.remind) this.#publisher.remind(result.listeners.filter(({ id }) => result.remind?.includes(id)));
   }
 
   #continueAsNew(): Promise<never> {

@@ -9,6 +9,7 @@ import type { RunRequest } from '../../protocol/request.js';
 import { parseRunId } from '../../protocol/run-id.js';
 import type { RunState } from '../../protocol/state.js';
 import type { Environment } from '../environment.js';
+import { planReminders } from './reminders.js';
 import { summarise } from './summary.js';
 
 /** How an activity ends. */
@@ -70,11 +71,29 @@ export class RunContext {
   }
 
   toResult({ next, state }: Handover): ActivityResult {
-    return {
+    const result: ActivityResult = {
       state: state === 'unchanged' ? this.input.state : { ...this.#describe(), ...state },
       memory: this.#changedFindings(),
       next: this.input.namesStages ? next : toReleasedInstruction(next),
       listeners: this.env.notifiers.map(({ id, statuses, includeArgs }) => ({ id, statuses, includeArgs })),
+    };
+    // A worker of 0.1.0 may replay a workflow that began on it, and would not know of a reminder.
+    return this.input.namesStages ? this.#withReminders(result) : result;
+  }
+
+  #withReminders(result: ActivityResult): ActivityResult {
+    const { state, next, memory } = result;
+    if (state.status !== 'awaiting_review' || next.do !== 'wait') return result;
+    const { send, reminded, nextInMs } = planReminders(this.env.notifiers, state, {
+      reminded: this.findings.reminded,
+      isNewWait: this.input.state.status !== state.status,
+      nowMs: Date.now(),
+    });
+    return {
+      ...result,
+      memory: reminded.length > 0 ? { ...memory, reminded } : memory,
+      next: { ...next, ms: Math.min(next.ms, nextInMs) },
+      remind: send.length > 0 ? send : undefined,
     };
   }
 

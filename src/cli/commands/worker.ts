@@ -1,4 +1,5 @@
 import { type LogLevel, NativeConnection } from '@temporalio/worker';
+import { toMilliseconds } from '../../action/duration.js';
 import { GuardedError } from '../../protocol/errors.js';
 import { slackNotifier } from '../../server/notifiers/slack.js';
 import { webhookNotifier } from '../../server/notifiers/webhook.js';
@@ -22,6 +23,8 @@ interface WorkerFlags
   healthHost: string;
   logLevel: string;
 }
+
+const REMIND_BEFORE = 'GUARDED_REMIND_BEFORE';
 
 export async function worker(context: Context, file: string | undefined, flags: WorkerFlags): Promise<void> {
   const settings = await Settings.of(context, 'worker');
@@ -72,11 +75,17 @@ async function notifiersOf(settings: Settings): Promise<Notifier[]> {
   const inboxUrl = await settings.optional('GUARDED_INBOX_URL');
   const webhookUrl = await settings.optional('GUARDED_WEBHOOK_URL');
   const slackUrl = await settings.optional('GUARDED_SLACK_URL');
+  const given = await settings.optional(REMIND_BEFORE);
+  const remindBefore =
+    given === 'never' ? false : given && toMilliseconds(given, { field: REMIND_BEFORE, code: 'INVALID_CONFIG' });
   const notifiers: Notifier[] = [];
   if (webhookUrl) {
     const secret = await settings.list('GUARDED_WEBHOOK_SECRET');
-    notifiers.push(blame('GUARDED_WEBHOOK_*', () => webhookNotifier({ url: webhookUrl, secret, inboxUrl })));
+    notifiers.push(
+      blame('GUARDED_WEBHOOK_*', () => webhookNotifier({ url: webhookUrl, secret, inboxUrl, remindBefore })),
+    );
   }
-  if (slackUrl) notifiers.push(blame('GUARDED_SLACK_URL', () => slackNotifier({ url: slackUrl, inboxUrl })));
+  if (slackUrl)
+    notifiers.push(blame('GUARDED_SLACK_URL', () => slackNotifier({ url: slackUrl, inboxUrl, remindBefore })));
   return notifiers;
 }

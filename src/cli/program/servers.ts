@@ -18,7 +18,7 @@ The API, at /api, needs GUARDED_SERVICE_TOKENS and the actions file.`;
 
 const WORKER_SETTINGS = `
 To notify people, set GUARDED_INBOX_URL, and GUARDED_SLACK_URL or GUARDED_WEBHOOK_URL
-with GUARDED_WEBHOOK_SECRET.`;
+with GUARDED_WEBHOOK_SECRET. GUARDED_REMIND_BEFORE is a duration, or never.`;
 
 export function declareServerCommands(program: Command, run: Run): void {
   withConnection(

@@ -21,6 +21,11 @@ export interface NotifierOptions {
   statuses?: readonly RunStatus[];
   /** Also sends the arguments, and the run's `reason`, which may quote them. Default `false`. */
   includeArgs?: boolean;
+  /**
+   * How long before a waiting request expires to send a reminder: see `Notifier`. Default: 1 day for a Slack notifier
+   * that tells of `awaiting_review`, and otherwise `false`, since a receiver may not know that kind of event.
+   */
+  remindBefore?: Duration | false;
   /** For one attempt, up to 25 seconds. Past it the delivery is tried again later. Default 15 seconds. */
   timeout?: Duration;
 }
@@ -30,6 +35,7 @@ export interface News {
   sequence: number;
   at: string;
   state: RunState;
+  reminder?: true;
   link?: string;
   args?: Json;
   reason?: string;
@@ -71,6 +77,7 @@ const optionsSchema = z.strictObject({
     .min(1)
     .default(['awaiting_review', 'ambiguous', ...FINAL_STATUSES]),
   includeArgs: z.boolean().default(false),
+  remindBefore: z.union([z.number(), z.string(), z.literal(false)]).default(false),
   timeout: z.union([z.number(), z.string()]).default(15_000),
 });
 
@@ -79,13 +86,23 @@ export function httpNotifier(kind: string, options: NotifierOptions, compose: (n
   const settings = parseOrThrow(optionsSchema, options, code, `The ${kind} notifier`);
   const { url, inboxUrl, id = kind, statuses, includeArgs } = settings;
   const timeoutMs = toMilliseconds(settings.timeout, { field: 'timeout', code, maxMs: 25_000 });
+  const remindBefore =
+    settings.remindBefore !== false && toMilliseconds(settings.remindBefore, { field: 'remindBefore', code });
   return {
     id,
     statuses,
     includeArgs,
-    async deliver({ sequence, at, state, args }) {
+    remindBefore,
+    async deliver({ sequence, at, state, args, reminder }) {
       const link = inboxUrl && `${inboxUrl}/runs/${encodeURIComponent(state.id)}`;
-      const message = compose({ sequence, at, state, link, ...(includeArgs && { args, reason: state.reason }) });
+      const message = compose({
+        sequence,
+        at,
+        state,
+        reminder,
+        link,
+        ...(includeArgs && { args, reason: state.reason }),
+      });
       const fault = await post(url, message, timeoutMs);
       if (fault) throw deliveryError(`The receiver of notifier ${id} gave ${fault.what}.`, fault);
     },

@@ -1,6 +1,7 @@
 import type { Notifier } from '../../activities/environment.js';
 import type { RunState, RunStatus } from '../../protocol/state.js';
 import { clipText, revealText } from '../../protocol/text.js';
+import { utcText } from '../../protocol/time-text.js';
 import { httpNotifier, type News, type NotifierOptions } from './http-notifier.js';
 
 /** Slack refuses a whole message if one of its texts is over 3,000 characters. */
@@ -8,6 +9,8 @@ const MAX_TEXT_LENGTH = 2900;
 
 /** A bad payload and an archived channel. A 403 or 404 is retried, so that a mended URL gets what was missed. */
 const FINAL_REPLIES = [400, 410];
+
+const REMIND_BEFORE = '1 day';
 
 const HEADLINES: Record<RunStatus, string> = {
   pending: 'Started',
@@ -27,15 +30,17 @@ const HEADLINES: Record<RunStatus, string> = {
 
 /** Posts to a Slack incoming webhook. Put it in a worker's `notifiers`. */
 export function slackNotifier(options: NotifierOptions): Notifier {
-  return httpNotifier('slack', options, (news) => ({
+  const notifier = httpNotifier('slack', options, (news) => ({
     body: JSON.stringify(toMessage(news)),
     finalStatuses: FINAL_REPLIES,
   }));
+  const remindsByDefault = options.remindBefore === undefined && notifier.statuses?.includes('awaiting_review');
+  return remindsByDefault ? { ...notifier, remindBefore: REMIND_BEFORE } : notifier;
 }
 
 /** Slack parses only our own words, the action's name and the link. All that callers wrote is `plain_text`. */
-function toMessage({ state, link, args, reason }: News): object {
-  const title = `${headline(state)}: ${state.action}`;
+function toMessage({ state, link, args, reason, reminder }: News): object {
+  const title = `${reminder ? 'Reminder, still needs review' : headline(state)}: ${state.action}`;
   const { review } = state;
   const facts = Object.entries({
     Run: state.id,
@@ -44,6 +49,8 @@ function toMessage({ state, link, args, reason }: News): object {
       state.status === 'awaiting_review' &&
       review &&
       [`${review.approvals} to approve`, review.role].filter(Boolean).join(', in the role '),
+    Approved: reminder && review && `${review.approvedBy.length} of ${review.approvals}`,
+    Expires: reminder && state.expiresAt && utcText(state.expiresAt),
     Code: state.code,
     Reference: state.receipt?.reference,
   });

@@ -42,6 +42,11 @@ export interface WebhookEvent {
   };
 }
 
+/** The body of a reminder, which only a notifier with `remindBefore` sends. */
+export interface WebhookReminder extends Omit<WebhookEvent, 'type'> {
+  type: 'run.reminder';
+}
+
 const SECRET = /^whsec_(?:[A-Za-z0-9+/]{4}){8,}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$/;
 
 export function generateWebhookSecret(): string {
@@ -58,7 +63,7 @@ export function webhookNotifier({ secret, ...options }: WebhookNotifierOptions):
   const signers = secrets.map((one) => new Webhook(one));
   return httpNotifier('webhook', options, (news) => {
     const body = JSON.stringify(toEvent(news));
-    const id = messageId(news.state);
+    const id = messageId(news);
     const now = new Date();
     const headers = {
       'webhook-id': id,
@@ -69,15 +74,15 @@ export function webhookNotifier({ secret, ...options }: WebhookNotifierOptions):
   });
 }
 
-function toEvent({ state, sequence, at, link: url, args, reason }: News): WebhookEvent {
+function toEvent({ state, sequence, at, link: url, args, reason, reminder }: News): WebhookEvent | WebhookReminder {
   const { id, action, operationId, status, code, outcome, incident, agentId, decisionId, argsDigest, expiresAt } =
     state;
   const run = { id, action, operationId, status, code, outcome, incident, agentId, decisionId, argsDigest, expiresAt };
   const data = { ...run, sequence, reference: state.receipt?.reference, url, args, reason };
-  return { type: `run.${status}`, timestamp: at, data };
+  return { type: reminder ? 'run.reminder' : `run.${status}`, timestamp: at, data };
 }
 
 /** From what happened, and not from `sequence`, so that a reset or a hold does not make old news look new. */
-function messageId({ id, decisionId, status, outcome, observation }: RunState): string {
-  return `msg_${digestOf({ id, decisionId, status, outcome, observedAt: observation?.at }).slice(0, 32)}`;
+function messageId({ state: { id, decisionId, status, outcome, observation }, reminder }: News): string {
+  return `msg_${digestOf({ id, decisionId, status, outcome, observedAt: observation?.at, reminder }).slice(0, 32)}`;
 }

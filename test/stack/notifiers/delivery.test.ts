@@ -1,7 +1,8 @@
+import { defineAction } from 'guarded-actions';
 import { generateWebhookSecret, slackNotifier, webhookNotifier } from 'guarded-actions/server';
 import { Webhook } from 'standardwebhooks';
 import { expect, test } from 'vitest';
-import { providerTool, refund, reviewer } from '../../support/actions.js';
+import { providerTool, refund, refundDefinition, reviewer } from '../../support/actions.js';
 import { addWorker, eventually, reaches, request, useStack } from '../../support/stack.js';
 import { startReceiver } from '../../unit/notifiers/receiver.js';
 
@@ -174,4 +175,37 @@ test.concurrent("deliveries that hang leave half of a worker's slots to its tool
   expect(entered.filter(({ atMs }) => atMs - entered[0].atMs < 25_000).length).toBeLessThanOrEqual(2);
   release();
   await eventually(() => expect(new Set(entered.map(({ id }) => id))).toEqual(new Set(blocked.map(({ id }) => id))));
+});
+
+test.concurrent('reminds once of a request that still waits, and only those who asked for reminders', async (context) => {
+  const [hooks, older, slack] = await Promise.all([startReceiver(), startReceiver(), startReceiver()]);
+  const transitions = [];
+  const { client, stop } = await addWorker(fixture.stack, {
+    actions: [
+      defineAction({ ...refundDefinition, review: { timeout: '8 seconds' } }).implement(
+        providerTool(fixture.provider.url),
+      ),
+    ],
+    // So that only the reminder's own timer can wake the run before it expires.
+    poll: { first: '1 hour' },
+    onTransition: ({ state, reminder }) => void transitions.push([state.status, reminder]),
+    notifiers: [
+      webhookNotifier({ url: hooks.url, secret, remindBefore: '1 hour' }),
+      webhookNotifier({ id: 'older', url: older.url, secret }),
+      slackNotifier({ url: slack.url }),
+    ],
+  });
+  context.onTestFinished(() => stop().finally(hooks.close).finally(older.close).finally(slack.close));
+
+  const run = await client.start('refund', request(500));
+  await eventually(() => expect(hooks.requests).toHaveLength(2));
+  await client.temporal.workflow.getHandle(run.id).signal('review');
+  await eventually(() => expect([hooks, older, slack].map(({ requests }) => requests.length)).toEqual([3, 2, 3]));
+
+  const typesOf = ({ requests }) => requests.map(({ body }) => JSON.parse(body).type);
+  expect(typesOf(hooks)).toEqual(['run.awaiting_review', 'run.reminder', 'run.expired']);
+  expect(new Set(hooks.requests.map(({ headers }) => headers['webhook-id'])).size).toBe(3);
+  expect(typesOf(older)).toEqual(['run.awaiting_review', 'run.expired']);
+  expect(slack.requests[1].body).toMatch(/Reminder, still needs review.*Approved: 0 of 1.*Expires: .* UTC/);
+  expect(transitions.filter(([, reminder]) => reminder)).toEqual([]);
 });

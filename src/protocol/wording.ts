@@ -1,0 +1,35 @@
+// What became of a run, in the words of the people who answer customers. Pages, the timeline and the CLI share them.
+
+import type { RunState } from './state.js';
+
+/** The provider's word on a call that it has accepted. */
+export const OUTCOME_WORDS: Record<NonNullable<RunState['outcome']>, string> = {
+  unobserved: 'Accepted by the provider, with no final result reported yet',
+  pending: 'Still in progress at the provider',
+  succeeded: 'Confirmed by the provider',
+  failed: 'Failed at the provider after it was accepted',
+};
+
+/** Why a call that was about to be made had no effect. */
+export const DECLINE_WORDS: Record<NonNullable<RunState['declinedBy']>, string> = {
+  provider: 'refused by the provider',
+  worker: 'never sent to the provider',
+  people: 'checked and found not done',
+};
+
+/** A threshold rule gives Core's reason codes. */
+const REASON_WORDS = new Map([
+  ['action_within_auto_approval_threshold', 'The amount is small enough to need no review'],
+  ['action_exceeds_auto_approval_threshold', 'The amount is too large to go without review'],
+  ['action_exceeds_authorized_limit', 'The amount is over the most that is allowed'],
+  ['amount_missing_or_invalid', 'The request has no valid amount'],
+  ['currency_does_not_match_policy', "The currency is not the policy's"],
+  ['currency_does_not_match_authorized_limit', "The agent's limit is in US dollars, and the amount is not"],
+  ['external_verdict_required', 'An outside policy engine decides'],
+  ['policy_input_invalid', 'The policy could not read the request'],
+]);
+
+/** A reason that is one of our codes becomes a sentence. Anyone's own words stay as they are. */
+export function reasonInWords(reason: string): string {
+  return reason.replace(/^[a-z_]+(?=;|$)/, (code) => REASON_WORDS.get(code) ?? code);
+}
