@@ -111,21 +111,22 @@ export class CoreClient {
   }
 
   /** @internal The IDs and types of a decision's events. It is cheap, and not signed. */
-  async listEvents(decisionId: string): Promise<Array<{ id: string; type: string }>> {
-    const request = this.#read("list a decision's events", `${decisionPath(decisionId)}/payload-status`);
-    const reply = await this.#json(replies.eventListReply, request);
-    if (reply.decision_id !== decisionId) throw misdirected();
-    return reply.events.map(({ event_id, event_type }) => ({ id: event_id, type: event_type }));
+  listEvents(decisionId: string): Promise<Array<{ id: string; type: string }>> {
+    return this.#list(decisionId, '');
   }
 
   /**
    * @internal Which of a decision's events Core no longer has. That stops a whole workspace, so it takes Core's own
-   * word on two routes. A proxy's 404 is an error.
+   * word twice, on two routes where it can. A proxy's 404 is an error.
    */
   async findMissingEvents(decisionId: string, eventIds: string[]): Promise<string[]> {
+    // Otherwise one decision that has been flooded with events would hold every run of the workspace.
+    const listOneByOne = async (): Promise<Array<{ id: string }>> =>
+      (await Promise.all(eventIds.map((id) => this.#list(decisionId, `?event_id=${encodeURIComponent(id)}`)))).flat();
     const missingFrom = async (read: Promise<Array<{ id: string }>>): Promise<string[]> => {
-      const stored = (await read.catch(unlessRefused('decision_not_found'))) ?? [];
-      return eventIds.filter((eventId) => !stored.some(({ id }) => id === eventId));
+      const whole = read.catch(unlessRefused('decision_too_long'));
+      const stored = await whole.then((events) => events ?? listOneByOne()).catch(unlessRefused('decision_not_found'));
+      return eventIds.filter((eventId) => !stored?.some(({ id }) => id === eventId));
     };
     const unlisted = await missingFrom(this.listEvents(decisionId));
     return unlisted.length > 0 ? missingFrom(this.getEvents(decisionId)) : [];
@@ -191,6 +192,13 @@ export class CoreClient {
   /** Ends open connections. The client cannot be used afterwards. */
   close(): Promise<void> {
     return this.#transport.close();
+  }
+
+  async #list(decisionId: string, query: string): Promise<Array<{ id: string; type: string }>> {
+    const request = this.#read("list a decision's events", `${decisionPath(decisionId)}/payload-status${query}`);
+    const reply = await this.#json(replies.eventListReply, request);
+    if (reply.decision_id !== decisionId) throw misdirected();
+    return reply.events.map(({ event_id, event_type }) => ({ id: event_id, type: event_type }));
   }
 
   #read(purpose: string, path: string): CoreRequest {

@@ -1,16 +1,18 @@
-// Why Core answered 404 or 409. Only the reasons listed here are read from its reply, so nothing else of it can leak.
+// Why Core answered 404, 409 or 413. Only the reasons listed here are read from its reply, so nothing else of it can leak.
 
 import { z } from 'zod';
 import { type GuardedError, hasCode } from '../protocol/errors.js';
 
-const lifecycleReason = z.enum([
+const codedReason = z.enum([
   // An event of another decision holds the idempotency key.
   'idempotency_conflict',
   // The key is free, and the decision has a verdict already.
   'policy_already_evaluated',
+  // Our own server neither lists nor loads a decision past its limits.
+  'decision_too_long',
 ]);
 const reasonSchema = z.union([
-  z.object({ code: lifecycleReason }).transform(({ code }) => code),
+  z.object({ code: codedReason }).transform(({ code }) => code),
   z.literal('Decision not found').transform(() => 'decision_not_found' as const),
 ]);
 type RefusalReason = z.output<typeof reasonSchema>;

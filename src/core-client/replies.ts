@@ -54,6 +54,8 @@ export function successBody(
   const refusal = (code: ErrorCode, why: string): GuardedError => withReason(failure(code, why), String(body));
   if (status === 404) throw refusal(notFound, 'It knows no such thing. Check the url and the ID.');
   if (status === 409) throw refusal('CORE_REFUSED', 'That conflicts with what it has stored.');
+  if (status === 413)
+    throw refusal('CORE_BAD_REPLY', "The request, or what it asks for, is over Core's limit of size.");
   if (status >= 500) throw failure('CORE_UNAVAILABLE', 'See its logs.');
   throw failure('CORE_BAD_REPLY', status < 400 ? 'Redirects are not followed: give the final url.' : 'Check the url.');
 }

@@ -1,9 +1,10 @@
-import { strToU8, zipSync } from 'fflate';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { html } from 'hono/html';
 import { canonicalize } from '../evidence/canonical-json.js';
 import type { Proof } from '../evidence/event.js';
 import { digestOf, sha256 } from '../evidence/hashes.js';
 import type { SigningKey } from '../evidence/keys.js';
+import { type File, jsonLines, zipFiles } from './bundle-files.js';
 import { newestCheckpoint } from './checkpoints.js';
 import type { Core } from './core.js';
 import { coverageOf } from './coverage.js';
@@ -11,7 +12,7 @@ import { describeSigner, EVIDENCE_PROFILE, VERSION } from './identity.js';
 import type { Decision } from './ledger.js';
 import { refusal } from './reply.js';
 import type { Reserve } from './reply-memory.js';
-import { proofOf } from './stored-event.js';
+import { proofOf, type StoredEvent } from './stored-event.js';
 import { type Summary, summarize } from './summary.js';
 import type { Dict } from './values.js';
 
@@ -23,6 +24,7 @@ const OTHER_KEYS_FILE = 'other-public-keys.pem';
 /** About as many as the verifier reads. */
 const MAX_WITNESSES = 100_000;
 const WITNESS_BYTES = 500;
+const WITNESS_PAGE_ROWS = 2000;
 const VERIFY_COMMAND = 'python loopgrid_verify.py evidence.zip';
 
 const README = `Evidence for one decision, exported by the evidence server of guarded-actions.
@@ -31,9 +33,7 @@ Verify it offline, against a public key that you obtained separately.
 The key in this archive shows only that the files agree with each other.
 `;
 
-type File = [name: string, text: string];
-
-const jsonLines = (items: unknown[]): string => items.map(canonicalize).join('\n');
+type WitnessRow = Proof & { seq: number };
 
 /** A decision's evidence as a ZIP, in Core's attested form. */
 export async function exportBundle(
@@ -51,16 +51,10 @@ export async function exportBundle(
   const coverage = coverageOf(summary, integrity.valid);
   const key = core.keyring.active;
   const signer = describeSigner(key);
-  const keyIds = new Set(
-    [...events.map(({ row }) => row), ...witnesses.map(({ proof }) => proof), checkpoint].map(
-      (signed) => signed?.key_id,
-    ),
-  );
+  const keyIds = new Set([...events.map(({ row }) => row), ...witnesses, checkpoint].map((signed) => signed?.key_id));
   const otherKeys = core.keyring.all.filter((other) => other !== key && keyIds.has(other.publicKey.id));
   const policy = withPayloads ? summary.policy : null;
-  const disclosures = events
-    .filter((event) => withPayloads && event.vaulted.text !== undefined)
-    .map(({ row, payload }) => ({ event_id: row.event_id, payload_commitment: row.payload_commitment, payload }));
+  const disclosures = events.filter((event) => withPayloads && event.vaulted.text !== undefined);
   const verification = { ...ids, verified_at_export: integrity.valid, integrity, coverage, lifecycle };
   const trust_model =
     'The embedded public key proves integrity under that key. ' +
@@ -68,8 +62,8 @@ export async function exportBundle(
 
   const byRole: Record<string, File | null> = {
     decision: ['decision.json', canonicalize(withPayloads ? summary : withheld(summary))],
-    signed_events: ['events.jsonl', jsonLines(events.map((event) => event.signed()))],
-    chain_witnesses: ['chain-witness.jsonl', jsonLines(witnesses)],
+    signed_events: ['events.jsonl', await jsonLines(events, (event) => event.signed())],
+    chain_witnesses: ['chain-witness.jsonl', await jsonLines(witnesses, asWitness)],
     signer: ['signer.json', canonicalize({ ...signer, trust_model, public_key_file: 'public-key.pem' })],
     verification: ['verification.json', canonicalize({ ...verification, offline_command: VERIFY_COMMAND })],
     lifecycle: ['lifecycle.json', canonicalize(lifecycle)],
@@ -80,7 +74,7 @@ export async function exportBundle(
     report: ['report.html', report(decision, lifecycle.label, integrity.valid)],
     readme: ['README.txt', README],
     policy: policy && ['policy/policy.json', canonicalize(policy)],
-    disclosures: disclosures.length > 0 ? ['disclosures.jsonl', jsonLines(disclosures)] : null,
+    disclosures: disclosures.length > 0 ? ['disclosures.jsonl', await jsonLines(disclosures, asDisclosure)] : null,
     timestamp: null,
   };
   const names = Object.fromEntries(Object.entries(byRole).map(([role, file]) => [role, file?.[0] ?? null]));
@@ -125,7 +119,15 @@ export async function exportBundle(
     ...Object.values(byRole).filter((file) => file !== null),
   ];
   files.push([ATTESTATION_FILE, canonicalize(attest(key, ids, files))]);
-  return zipSync(Object.fromEntries(files.map(([name, text]) => [name, strToU8(text)])));
+  return zipFiles(files);
+}
+
+function asWitness(row: WitnessRow): Dict {
+  return { seq: row.seq, opaque: true, proof: proofOf(row) };
+}
+
+function asDisclosure({ row, payload }: StoredEvent): Dict {
+  return { event_id: row.event_id, payload_commitment: row.payload_commitment, payload };
 }
 
 /** The proofs of other decisions' events that join this one's to each other, and on to the newest checkpoint. */
@@ -133,8 +135,17 @@ async function chainSegment({ store }: Core, { id, workspaceId, events }: Decisi
   const first_seq = events[0]?.row.seq ?? 0;
   const last_seq = events.at(-1)?.row.seq ?? 0;
   const sql = `SELECT seq, content_hash, previous_chain_hash, chain_hash, signature, key_id FROM events
-    WHERE workspace_id = ? AND seq BETWEEN ? AND ? AND decision_id != ? ORDER BY seq LIMIT ${MAX_WITNESSES + 1}`;
-  const between = (from: number, to: number) => store.all<Proof & { seq: number }>(sql, workspaceId, from, to, id);
+    WHERE workspace_id = ? AND seq > ? AND seq <= ? AND decision_id != ? ORDER BY seq LIMIT ${WITNESS_PAGE_ROWS}`;
+  const between = async (after: number, to: number): Promise<WitnessRow[]> => {
+    const rows: WitnessRow[] = [];
+    for (;;) {
+      const page = await store.all<WitnessRow>(sql, workspaceId, rows.at(-1)?.seq ?? after, to, id);
+      rows.push(...page);
+      if (page.length < WITNESS_PAGE_ROWS || rows.length > MAX_WITNESSES) return rows;
+      // SQLite answers at once, without giving other requests a turn.
+      await nextTurn();
+    }
+  };
   const newest = await newestCheckpoint(store, workspaceId);
   const distance = (newest?.ledger_seq ?? -1) - last_seq;
   // The numbers between two events are at least as many as the workspace's events between them.
@@ -146,8 +157,7 @@ async function chainSegment({ store }: Core, { id, workspaceId, events }: Decisi
   }
   // A checkpoint that is too far on is left out, since the bundle is whole without it.
   const checkpoint = newest && distance >= 0 && inner.length + distance <= MAX_WITNESSES ? newest : null;
-  const rows = checkpoint ? inner.concat(await between(last_seq, checkpoint.ledger_seq)) : inner;
-  const witnesses = rows.map((row) => ({ seq: row.seq, opaque: true, proof: proofOf(row) }));
+  const witnesses = checkpoint ? inner.concat(await between(last_seq, checkpoint.ledger_seq)) : inner;
   const span = { first_seq, last_seq, witness_count: witnesses.length, scope: 'workspace-isolated chain segment' };
   return { witnesses, checkpoint, span };
 }

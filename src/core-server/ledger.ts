@@ -1,7 +1,7 @@
 import { scanEvents } from './chain/scan.js';
 import { Groups } from './groups.js';
 import { MILESTONES } from './lifecycle.js';
-import { refusal } from './reply.js';
+import { type Reply, refusal } from './reply.js';
 import type { Reserve } from './reply-memory.js';
 import type { Db, Store } from './store/store.js';
 import { type EventRow, StoredEvent } from './stored-event.js';
@@ -9,7 +9,9 @@ import { SUMMARY_EVENTS } from './summary.js';
 import type { Dict } from './values.js';
 import { NOT_VAULTED, type Vault } from './vault.js';
 
-/** What clients accept in one reply. A longer decision is read through the feed. */
+/** A longer decision, such as a register, is not counted, listed or loaded. It is read by key, or through the feed. */
+export const MAX_DECISION_EVENTS = 10_000;
+/** What clients accept in one reply. */
 const MAX_DECISION_BYTES = 64 * 1024 * 1024;
 /** About what an event takes beside its payload. */
 const ENVELOPE_BYTES = 900;
@@ -26,12 +28,20 @@ export interface DecisionHeader {
 export interface Decision extends DecisionHeader {
   /** In the order of the chain. */
   events: StoredEvent[];
-  /** Of the whole decision, even where `events` holds only some. */
-  eventCount: number;
+  /** Of the whole decision, even where `events` holds only some. `null` past `MAX_DECISION_EVENTS`. */
+  eventCount: number | null;
 }
 
 type HeaderRow = Pick<EventRow, 'decision_id' | 'workspace_id' | 'privacy_mode' | 'occurred_at'>;
 const HEADER = 'decision_id, workspace_id, privacy_mode, occurred_at';
+
+type ListedRow = Pick<EventRow, 'seq' | 'event_id' | 'event_type' | 'privacy_mode'>;
+const LISTED = 'SELECT seq, event_id, event_type, privacy_mode FROM events WHERE decision_id = ?';
+
+function tooLong(limit: string): Reply {
+  const message = `The decision is over ${limit}. Read it through the workspace's feed of events`;
+  return refusal(413, { code: 'decision_too_long', message });
+}
 
 function toHeader(row: HeaderRow): DecisionHeader {
   return {
@@ -68,32 +78,35 @@ export class Ledger {
 
   /** The decision with all of its events. */
   async load(header: DecisionHeader, reserve: Reserve): Promise<Decision> {
+    await this.#assertShort(header.id);
     const size = `SELECT sum(octet_length(payload) + ${ENVELOPE_BYTES} + coalesce(
       (SELECT octet_length(ciphertext) FROM payloads WHERE payloads.seq = events.seq), 0)) AS bytes
       FROM events WHERE decision_id = ?`;
     const [total] = await this.store.all<{ bytes: number }>(size, header.id);
-    if ((total?.bytes ?? 0) > MAX_DECISION_BYTES) {
-      throw refusal(413, "The decision is over 64 MB. Read it through the workspace's feed of events");
-    }
+    if ((total?.bytes ?? 0) > MAX_DECISION_BYTES) throw tooLong('64 MB');
     reserve(total?.bytes ?? 0);
     const rows = await this.store.all<EventRow>('SELECT * FROM events WHERE decision_id = ? ORDER BY seq', header.id);
     return { ...header, events: await this.#withPayloads(this.store, rows), eventCount: rows.length };
   }
 
-  async countEvents(decisionId: string): Promise<number> {
-    const sql = 'SELECT count(*) AS count FROM events WHERE decision_id = ?';
-    return (await this.store.all<{ count: number }>(sql, decisionId))[0]?.count ?? 0;
+  /** `null` past `MAX_DECISION_EVENTS`. */
+  async countEvents(decisionId: string): Promise<number | null> {
+    const sql = `SELECT count(*) AS count
+      FROM (SELECT 1 FROM events WHERE decision_id = ? LIMIT ${MAX_DECISION_EVENTS + 1}) AS counted`;
+    const count = (await this.store.all<{ count: number }>(sql, decisionId))[0]?.count ?? 0;
+    return count > MAX_DECISION_EVENTS ? null : count;
   }
 
-  /** Each event's ID and type, and whether the vault has its payload. */
+  /** Each event's ID and type, and whether the vault has its payload. It is never cut short, which could hide a claim. */
   async listEvents(decisionId: string): Promise<Dict[]> {
-    const sql = 'SELECT seq, event_id, event_type, privacy_mode FROM events WHERE decision_id = ? ORDER BY seq';
-    const rows = await this.store.all<Pick<EventRow, 'seq' | 'event_id' | 'event_type' | 'privacy_mode'>>(
-      sql,
-      decisionId,
-    );
-    const entries = await this.vault.entriesOf(this.store, rows);
-    return rows.map(({ seq, ...event }) => ({ ...event, payload: entries.get(seq)?.status ?? NOT_VAULTED }));
+    await this.#assertShort(decisionId);
+    return this.#withPayloadStatus(await this.store.all<ListedRow>(`${LISTED} ORDER BY seq`, decisionId));
+  }
+
+  /** As `listEvents`, for one event of a decision of any length. No index has event IDs, so it may read all its rows. */
+  async listEvent(decisionId: string, eventId: string): Promise<Dict[]> {
+    const sql = `${LISTED} AND event_id = ? LIMIT 1`;
+    return this.#withPayloadStatus(await this.store.all<ListedRow>(sql, decisionId, eventId));
   }
 
   /** The newest decisions, each with only the events that its summary needs. */
@@ -140,6 +153,15 @@ export class Ledger {
       events.push(new StoredEvent(row).signed());
     }
     return { events, has_more: false };
+  }
+
+  async #assertShort(decisionId: string): Promise<void> {
+    if ((await this.countEvents(decisionId)) === null) throw tooLong(`${MAX_DECISION_EVENTS} events`);
+  }
+
+  async #withPayloadStatus(rows: ListedRow[]): Promise<Dict[]> {
+    const entries = await this.vault.entriesOf(this.store, rows);
+    return rows.map(({ seq, ...event }) => ({ ...event, payload: entries.get(seq)?.status ?? NOT_VAULTED }));
   }
 
   async #withPayloads(db: Db, rows: EventRow[]): Promise<StoredEvent[]> {

@@ -1,6 +1,9 @@
 import { z } from 'zod';
+import { sha256 } from '../evidence/hashes.js';
 
 const WINDOW_MS = 60_000;
+/** Keys are counted before they are checked. Past this many, the idlest is forgotten, so made-up ones lock nobody out. */
+export const MAX_CALLERS = 10_000;
 
 /** Writes per key in any 60 seconds, past which the reply is 429. Decision writes count as ingest, others as admin. */
 export interface RateLimits {
@@ -16,27 +19,25 @@ export const rateLimitsSchema = z.union(
 
 /** A sliding window of one minute per caller. */
 export class RateLimit {
+  /** By a hash of the caller, who chooses its length. The caller that was seen longest ago comes first. */
   readonly #admitted = new Map<string, number[]>();
-  #sweptAt = 0;
 
   constructor(private readonly perMinute: number) {}
 
   /** Counts a request and returns 0, or returns the seconds until one would be admitted. */
   admit(caller: string, now = performance.now()): number {
-    this.#forgetIdleCallers(now);
-    const times = this.#admitted.get(caller) ?? [];
+    const times = this.#timesOf(sha256(caller));
     while ((times[0] ?? now) <= now - WINDOW_MS) times.shift();
     if (times.length >= this.perMinute) return Math.ceil(((times[0] ?? now) + WINDOW_MS - now) / 1000);
     times.push(now);
-    this.#admitted.set(caller, times);
     return 0;
   }
 
-  #forgetIdleCallers(now: number): void {
-    if (now - this.#sweptAt < WINDOW_MS) return;
-    this.#sweptAt = now;
-    for (const [caller, times] of this.#admitted) {
-      if ((times.at(-1) ?? 0) <= now - WINDOW_MS) this.#admitted.delete(caller);
-    }
+  #timesOf(id: string): number[] {
+    const times = this.#admitted.get(id) ?? [];
+    this.#admitted.delete(id);
+    this.#admitted.set(id, times);
+    if (this.#admitted.size > MAX_CALLERS) this.#admitted.delete(this.#admitted.keys().next().value as string);
+    return times;
   }
 }

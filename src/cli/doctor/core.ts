@@ -18,7 +18,11 @@ export async function checkCore(checklist: Checklist, settings: Settings, role: 
   await checklist.run('core', 'Check that Core runs, and the GUARDED_CORE_* settings.', async () => {
     const core = await coreOf(settings);
     reached = { core, info: await core.info() };
-    return { detail: `Version ${reached.info.version} at ${core.url}.` };
+    // Our own server gives the version of the protocol that it speaks, which is not its own.
+    const server = reached.info.isLoopGrid
+      ? `LoopGrid Core ${reached.info.version}`
+      : 'The evidence server of guarded-actions';
+    return { detail: `${server} at ${core.url}.` };
   });
   if (!reached)
     return checklist.skip(['pinned-key', 'database', 'lifecycle', 'clock', 'scopes', 'chain', 'claims'], 'Needs Core.');

@@ -3,7 +3,7 @@ import { Groups } from '../groups.js';
 import type { Keyring, ServerKey } from '../keyring.js';
 import type { Metrics } from '../metrics.js';
 import { Unavailable } from '../reply.js';
-import type { Store } from '../store/store.js';
+import type { Reader, Store } from '../store/store.js';
 import type { EventRow } from '../stored-event.js';
 import type { Dict } from '../values.js';
 import { GENESIS, isSound, readHead } from './head.js';
@@ -16,9 +16,18 @@ const MAX_FAILURES = 100;
 /** Verifying fewer events than this again is cheaper than storing a mark. */
 export const MARK_EVERY_EVENTS = 16;
 
+/** A long walk stores a mark this often, so that the next one goes on from there if the database fails. */
+export const MARK_DURING_WALK_EVENTS = 8 * PAGE_ROWS;
+
 const MAX_WALKS = 3;
 
 const NOTHING_VERIFIED: Progress = { chainHash: GENESIS.chain_hash, count: 0, failures: [] };
+
+/** How a walk reads, and what it does after each page. `afterPage` may slow it, or end it by throwing. */
+export interface Pace {
+  reader: Reader;
+  afterPage?(progress: Progress): Promise<void>;
+}
 
 export type ChainCheck = 'incremental' | 'full';
 
@@ -40,7 +49,7 @@ export class Chain {
   ) {}
 
   /** The verdict on the whole workspace. For one decision, Core reports that decision's events as checked. */
-  async verify(workspaceId: string, checkedEvents?: number): Promise<Dict & { valid: boolean }> {
+  async verify(workspaceId: string, checkedEvents?: number | null): Promise<Dict & { valid: boolean }> {
     const { count, failures } = await this.#checks.add(null, workspaceId);
     return {
       valid: failures.length === 0,
@@ -56,9 +65,9 @@ export class Chain {
     };
   }
 
-  /** Verifies every event, whatever the mark says. `afterPage` may slow the walk, or end it by throwing. */
-  walkAll(workspaceId: string, afterPage: () => Promise<void>): Promise<Progress> {
-    return this.#inOneEpoch(workspaceId, () => this.#walkFromStart(workspaceId, afterPage));
+  /** Verifies every event, whatever the mark says. */
+  walkAll(workspaceId: string, pace: Pace): Promise<Progress> {
+    return this.#inOneEpoch(workspaceId, () => this.#walkFromStart(workspaceId, pace));
   }
 
   /** A walk that overlaps a repair or a restore sees parts of two states. It must not end runs as "invalid". */
@@ -71,17 +80,22 @@ export class Chain {
     throw new Unavailable("The workspace's stored events keep being changed");
   }
 
-  async #walkFromStart(workspaceId: string, afterPage?: () => Promise<void>): Promise<Progress> {
-    const { progress, headFailures } = await this.#walk(workspaceId, NOTHING_VERIFIED, afterPage);
+  async #walkFromStart(workspaceId: string, pace: Pace = { reader: this.store }): Promise<Progress> {
+    const { progress, headFailures } = await this.#walk(workspaceId, NOTHING_VERIFIED, pace);
     return withHeadFailures(progress, headFailures);
   }
 
   async #walkFromMark(workspaceId: string, epoch: string): Promise<Progress> {
     const start = (await readMark(this.store, this.keyring, workspaceId, epoch)) ?? NOTHING_VERIFIED;
-    const { progress, headFailures } = await this.#walk(workspaceId, start);
-    if (progress.count - start.count >= MARK_EVERY_EVENTS) {
+    let markedCount = start.count;
+    const markAfter = (events: number) => async (progress: Progress) => {
+      if (progress.count - markedCount < events) return;
+      markedCount = progress.count;
       await saveMark(this.store, this.keyring, workspaceId, epoch, progress);
-    }
+    };
+    const pace = { reader: this.store, afterPage: markAfter(MARK_DURING_WALK_EVENTS) };
+    const { progress, headFailures } = await this.#walk(workspaceId, start, pace);
+    await markAfter(MARK_EVERY_EVENTS)(progress);
     return withHeadFailures(progress, headFailures);
   }
 
@@ -89,13 +103,13 @@ export class Chain {
   async #walk(
     workspaceId: string,
     start: Progress,
-    afterPage?: () => Promise<void>,
+    { reader, afterPage }: Pace,
   ): Promise<{ progress: Progress; headFailures: Dict[] }> {
-    const head = await readHead(this.store, workspaceId);
+    const head = await readHead(reader, workspaceId);
     const isHeadSound = head !== undefined && isSound(head, this.#key(head.key_id));
     const progress = { ...start, failures: [...start.failures] };
     let hasPassedHead = progress.chainHash === head?.chain_hash;
-    for await (const row of scanEvents(this.store, workspaceId, start.seq)) {
+    for await (const row of scanEvents(reader, workspaceId, start.seq)) {
       const { seq, event_id, decision_id } = row;
       const reasons = faultsOf(row, progress.chainHash, this.#key(row.key_id));
       if (reasons.length > 0 && progress.failures.length < MAX_FAILURES) {
@@ -105,7 +119,7 @@ export class Chain {
       progress.chainHash = row.chain_hash;
       progress.count += 1;
       hasPassedHead ||= row.chain_hash === head?.chain_hash;
-      if (afterPage && progress.count % PAGE_ROWS === 0) await afterPage();
+      if (afterPage && progress.count % PAGE_ROWS === 0) await afterPage(progress);
     }
     this.metrics.count('events_verified_total', {}, progress.count - start.count);
     if (isHeadSound && hasPassedHead) return { progress, headFailures: [] };

@@ -3,7 +3,7 @@
 
 import type { Keyring, ServerKey } from '../keyring.js';
 import { Unavailable } from '../reply.js';
-import type { Db } from '../store/store.js';
+import type { Db, Reader } from '../store/store.js';
 
 export interface Head {
   seq: number;
@@ -27,7 +27,7 @@ const HEAD = `SELECT *, (SELECT previous_chain_hash FROM events
     WHERE events.workspace_id = heads.workspace_id AND events.seq > heads.seq ORDER BY events.seq LIMIT 1) AS built_on
   FROM heads WHERE workspace_id = ?`;
 
-export async function readHead(db: Db, workspaceId: string): Promise<StoredHead | undefined> {
+export async function readHead(db: Reader, workspaceId: string): Promise<StoredHead | undefined> {
   return (await db.all<StoredHead>(HEAD, workspaceId))[0];
 }
 

@@ -1,4 +1,4 @@
-import type { Db } from '../store/store.js';
+import type { Reader } from '../store/store.js';
 import type { EventRow } from '../stored-event.js';
 
 export const PAGE_ROWS = 250;
@@ -14,7 +14,7 @@ const PAGE = `SELECT seq, event_id, decision_id, workspace_id, event_type, occur
 const LOWEST_SEQ = '-9223372036854775808';
 
 /** A workspace's events in the order of its chain, with one page in memory and no transaction held open. */
-export async function* scanEvents(db: Db, workspaceId: string, afterSeq?: number): AsyncGenerator<EventRow> {
+export async function* scanEvents(db: Reader, workspaceId: string, afterSeq?: number): AsyncGenerator<EventRow> {
   let from: string | number = afterSeq === undefined ? LOWEST_SEQ : afterSeq + 1;
   for (;;) {
     const rows: EventRow[] = await db.all<EventRow>(PAGE, workspaceId, from);
@@ -25,7 +25,7 @@ export async function* scanEvents(db: Db, workspaceId: string, afterSeq?: number
   }
 }
 
-async function longPayload(db: Db, { workspace_id, seq }: EventRow): Promise<string> {
+async function longPayload(db: Reader, { workspace_id, seq }: EventRow): Promise<string> {
   const sql = 'SELECT payload FROM events WHERE workspace_id = ? AND seq = ?';
   const [row] = await db.all<{ payload: string }>(sql, workspace_id, seq);
   return row?.payload ?? '';

@@ -2,10 +2,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Core } from '../core.js';
 import { KeyNotLoaded } from '../keyring.js';
 import { describeFailure } from '../log.js';
+import { Unavailable } from '../reply.js';
+import type { Reader } from '../store/store.js';
 import { listWorkspaces } from '../workspaces.js';
 
 /** A server that is restarted more often than its interval must still sweep. */
 const FIRST_SWEEP_WITHIN_MS = 60_000;
+/** About a minute in all, which outlasts a restart of the database. */
+const RETRY_PAUSES_MS = [100, 1000, 4000, 10_000, 15_000, 30_000];
 
 /** Walks every chain again and again, to notice changes that no trigger saw. It resolves once `signal` aborts. */
 export async function sweepUntilStopped(core: Core, intervalMs: number, signal: AbortSignal): Promise<void> {
@@ -41,7 +45,8 @@ async function sweep(core: Core, signal: AbortSignal): Promise<void> {
 
 /** If the walk and an ordinary check disagree, the mark is wrong. Voiding it corrects every replica. */
 async function sweepWorkspace({ chain, store, log }: Core, workspaceId: string, signal: AbortSignal): Promise<boolean> {
-  const isValid = await chain.walkAll(workspaceId, restAsLongAsWorked(signal)).then(
+  const pace = { reader: patiently(store, signal), afterPage: restAsLongAsWorked(signal) };
+  const isValid = await chain.walkAll(workspaceId, pace).then(
     ({ failures }) => failures.length === 0,
     (error) => {
       // An event's `key_id` may be what was changed. If this replica merely lacks a new key, the check below throws.
@@ -52,6 +57,23 @@ async function sweepWorkspace({ chain, store, log }: Core, workspaceId: string, 
   if ((await chain.verify(workspaceId)).valid !== isValid) await store.voidMark(workspaceId);
   if (!isValid) log('error', `The chain of workspace ${workspaceId} does not verify.`);
   return isValid;
+}
+
+/** Repeats a read that failed, so that an outage does not send a walk of hours back to its start. */
+function patiently(store: Reader, signal: AbortSignal): Reader {
+  return {
+    async all(sql, ...values) {
+      for (const pauseMs of RETRY_PAUSES_MS) {
+        try {
+          return await store.all(sql, ...values);
+        } catch (error) {
+          if (!(error instanceof Unavailable)) throw error;
+          await sleep(pauseMs, undefined, { signal });
+        }
+      }
+      return store.all(sql, ...values);
+    },
+  };
 }
 
 /** Keeps a walk to half of the time, and to less when requests slow it down. */

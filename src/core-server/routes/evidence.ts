@@ -2,7 +2,7 @@ import { audit } from '../audit.js';
 import { exportBundle } from '../bundle.js';
 import { addCheckpoint } from '../checkpoints.js';
 import type { Core } from '../core.js';
-import { boolean, column, integer, orDefault, readBody, readFields } from '../fields.js';
+import { boolean, column, integer, optional, orDefault, readBody, readFields } from '../fields.js';
 import type { Routes } from '../http.js';
 import { describeSigner } from '../identity.js';
 import { Reply } from '../reply.js';
@@ -10,6 +10,7 @@ import { workspaceId } from './common-fields.js';
 import { openDecision } from './open-decision.js';
 
 const EXPORT = { include_payloads: orDefault(boolean, true) };
+const LISTING = { event_id: optional(column(160)) };
 const ERASURE = { reason: orDefault(column(160), 'manual_erasure') };
 
 const FEED = {
@@ -46,8 +47,10 @@ export function evidenceRoutes(core: Core): Routes {
     },
     '/api/v1/decisions/:decision/payload-status': {
       GET: async (request) => {
+        const { event_id } = readFields(LISTING, request.query(), 'query');
         const { header } = await openDecision(core, request, 'read');
-        return { decision_id: header.id, events: await ledger.listEvents(header.id) };
+        const events = await (event_id ? ledger.listEvent(header.id, event_id) : ledger.listEvents(header.id));
+        return { decision_id: header.id, events };
       },
     },
     '/api/v1/decisions/:decision/evidence': {

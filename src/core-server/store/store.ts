@@ -13,6 +13,8 @@ export interface Db {
   epoch(workspaceId: string): Promise<string>;
 }
 
+export type Reader = Pick<Db, 'all'>;
+
 /** A database. Used as a `Db`, it runs each statement by itself. */
 export interface Store extends Db {
   /** As `system/info` reports it. */

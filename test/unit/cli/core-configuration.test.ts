@@ -149,10 +149,14 @@ describe('doctor', () => {
   });
 
   test('passes LoopGrid Core in production and UTC, and gives our own server none of its advice', async () => {
-    expect((await checksOf(asLoopGridCore())).fixes).toEqual({});
+    expect(await checksOf(asLoopGridCore())).toEqual({
+      fixes: {},
+      stdout: expect.stringContaining('LoopGrid Core 0.8.1'),
+    });
     const { fixes, stdout } = await checksOf(asOwnServer);
     expect(fixes).toEqual({});
-    expect(stdout).not.toMatch(/LOOPGRID|environment|time-zone/);
+    expect(stdout).not.toMatch(/LOOPGRID|environment|time-zone|0\.8\.1-/);
+    expect(stdout).toContain('The evidence server of guarded-actions at');
   });
 });
 

@@ -158,5 +158,7 @@ test('an action reads no more rows after 1,100 events than after 4, and only thr
     ),
   );
   expect(steps.length).toBeGreaterThan(5);
-  expect(steps.map(({ detail }) => detail).filter((detail) => /^SCAN (?!newest|json_each)/.test(detail))).toEqual([]);
+  expect(
+    steps.map(({ detail }) => detail).filter((detail) => /^SCAN (?!newest|counted|json_each)/.test(detail)),
+  ).toEqual([]);
 });

@@ -55,11 +55,17 @@ test.each(['sqlite-1', 'sqlite-2'])('the stored folder %s opens, whole', async (
   await expectWhole(await startCore({ dir: projectWith(format).dir }));
 });
 
-testWithPostgres('the stored database postgresql-1 opens, whole', async () => {
+testWithPostgres('the stored database postgresql-1 has the triggers of a new one, and opens, whole', async () => {
   const database = await createDatabase();
   const input = readFileSync(fixture('postgresql-1/dump.sql'));
   execFileSync(postgresProgram('psql'), ['--set=ON_ERROR_STOP=1', '--no-psqlrc', database.ownerDatabaseUrl], { input });
-  await expectWhole(await startServer({ database, keysDir: projectWith('sqlite-1').dir }));
+  const [stored, fresh] = await Promise.all([
+    startServer({ database, keysDir: projectWith('sqlite-1').dir }),
+    startServer(),
+  ]);
+  const triggers = 'SELECT pg_get_triggerdef(oid), pg_get_functiondef(tgfoid) FROM pg_trigger ORDER BY tgname';
+  expect(await stored.sql(triggers)).toEqual(await fresh.sql(triggers));
+  await expectWhole(stored);
 });
 
 testWithPostgres('a folder of 0.1.0 moves to PostgreSQL whole, after an interruption and only once', async () => {

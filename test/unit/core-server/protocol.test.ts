@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { strFromU8, unzipSync } from 'fflate';
 import { expect, test } from 'vitest';
 import { verifyBundle } from '../../../src/audit/index.js';
-import { RateLimit } from '../../../src/core-server/rate-limit.js';
+import { MAX_CALLERS, RateLimit } from '../../../src/core-server/rate-limit.js';
 import { call, openWorkspace, succeeded } from './client.js';
-import { startWorkspace } from './harness.js';
+import { startOn, startWorkspace, testOnBothStores } from './harness.js';
 import { alterEventPayload, withDatabase } from './tamper.js';
 
 const nested = (depth: number, leaf: object) => (depth === 1 ? leaf : { a: nested(depth - 1, leaf) });
@@ -89,6 +89,47 @@ test('the window slides, and a request that it turns away does not count', () =>
   const limit = new RateLimit(2);
   const times = [0, 30_000, 30_001, 59_999, 60_000, 60_001, 90_000, 500_000];
   expect(times.map((now) => limit.admit('key', now))).toEqual([0, 0, 30, 1, 0, 30, 0, 0]);
+});
+
+test('a flood of made-up keys pushes out the idlest caller, and not one that keeps calling', () => {
+  const limit = new RateLimit(1);
+  const waits = () => ['busy', 'idle'].map((caller) => limit.admit(caller, 0));
+  expect([waits(), waits()].flat()).toEqual([0, 0, 60, 60]);
+  for (let count = 1; count < MAX_CALLERS; count += 1) {
+    limit.admit(`made up ${count}`, 0);
+    if (count === 100) limit.admit('busy', 0);
+  }
+  expect(waits()).toEqual([60, 0]);
+});
+
+testOnBothStores("no route gives or changes a workspace's decision for another workspace's key", async (store) => {
+  const core = await startOn(store);
+  const [owner, stranger] = [await openWorkspace(core), await openWorkspace(core)];
+  const id = await owner.create({ idempotency_key: 'order-1' });
+  const { event_id } = await succeeded(owner.append(id, 'telemetry_ingested', {}, { idempotency_key: 'entry' }));
+  const reads = [
+    ...['', '/verify', '/evidence', '/payload-status', `/payload-status?event_id=${event_id}`].map(
+      (route) => `/decisions/${id}${route}`,
+    ),
+    ...['/decisions', '/reviews', '/integrity/verify'].map((route) => `${route}?workspace_id=${owner.id}`),
+    `/workspaces/${owner.id}/events`,
+  ];
+  for (const path of reads) {
+    expect([(await owner.get(path)).status, (await stranger.get(path)).status], path).toEqual([200, 403]);
+  }
+  const writes = await Promise.all([
+    stranger.append(id, 'policy_evaluated', {}, { idempotency_key: 'entry' }),
+    stranger.post(`/decisions/${id}/review`, { action: 'reject', reviewer: 'reviewer-1' }),
+    stranger.post(`/decisions/${id}/payload/erase`, {}),
+    stranger.post('/decisions', { workspace_id: owner.id, decision_type: 'refund', idempotency_key: 'order-1' }),
+  ]);
+  expect(writes.map(({ status }) => status)).toEqual([403, 403, 403, 403]);
+
+  const own = await stranger.create({ idempotency_key: 'order-1' });
+  expect(own).not.toBe(id);
+  expect((await stranger.get(`/decisions/${own}/payload-status?event_id=${event_id}`)).body.events).toEqual([]);
+  const underSameKey = await succeeded(stranger.append(own, 'telemetry_ingested', {}, { idempotency_key: 'entry' }));
+  expect(underSameKey.event_id).not.toBe(event_id);
 });
 
 test('a body of 2,000,000 bytes is stored, and a longer one is refused even without a stated length', async () => {
