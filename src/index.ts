@@ -2,6 +2,7 @@
 
 export * from './action/index.js';
 export type { TimelineEntry } from './authority/timeline.js';
+export { type ExportArchiveOptions, type ExportedArchive, exportArchive } from './client/export-archive.js';
 export {
   GuardedClient,
   type GuardedClientOptions,

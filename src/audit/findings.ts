@@ -14,6 +14,7 @@ const FAILURE_KINDS = {
   FILE_ALTERED: 'altered',
   FILE_UNATTESTED: 'altered',
   EVENT_ALTERED: 'altered',
+  EVENT_MISSING: 'altered',
   SIGNATURE_INVALID: 'altered',
   CHAIN_BROKEN: 'altered',
   CHECKPOINT_INVALID: 'altered',

@@ -87,7 +87,7 @@ function parseBundle(files: Files): Bundle {
   }
 }
 
-function readPinnedKeys({ publicKey, publicKeys = [] }: VerifyOptions): PublicKey[] {
+export function readPinnedKeys({ publicKey, publicKeys = [] }: VerifyOptions): PublicKey[] {
   if (!Array.isArray(publicKeys)) throw new GuardedError('INVALID_KEY', 'publicKeys must be a list of keys in PEM.');
   return [
     ...(publicKey === undefined ? [] : readPublicKeys(publicKey, 'publicKey')),

@@ -14,7 +14,7 @@ const CAUSES: Record<string, string> = {
   EACCES: 'permission denied. Check its owner and mode',
 };
 
-function fileError(verb: string, path: string, error: unknown): GuardedError {
+export function fileError(verb: string, path: string, error: unknown): GuardedError {
   const { code = 'unknown error' } = error as NodeJS.ErrnoException;
   // A key pasted where its path belongs must not be echoed.
   if (/-----BEGIN|^lg_|^whsec_|^\s*[[{]/.test(path)) {
@@ -23,20 +23,43 @@ function fileError(verb: string, path: string, error: unknown): GuardedError {
   return new GuardedError('FILE_UNREADABLE', `Cannot ${verb} ${path}: ${CAUSES[code] ?? code}.`);
 }
 
-/** The file, or standard input for `-`. It stops reading once it has more than `maxBytes`. */
-export async function readBytes(context: Context, path: string, maxBytes: number): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let size = 0;
+/** The file, or standard input for `-`, a piece at a time. */
+export async function* readChunks(context: Context, path: string): AsyncGenerator<Buffer, void> {
   try {
-    for await (const chunk of path === '-' ? context.terminal.streams.stdin : createReadStream(context.path(path))) {
-      chunks.push(chunk);
-      size += chunk.length;
-      if (size > maxBytes) break;
-    }
+    yield* path === '-' ? context.terminal.streams.stdin : createReadStream(context.path(path));
   } catch (error) {
     throw fileError('read', path, error);
   }
-  return Buffer.concat(chunks);
+}
+
+/** The first piece, and then all the pieces. Standard input cannot be opened twice. */
+export async function peek(chunks: AsyncGenerator<Buffer, void>): Promise<[Buffer, AsyncGenerator<Buffer, void>]> {
+  const first = (await chunks.next()).value ?? Buffer.alloc(0);
+  async function* all(): AsyncGenerator<Buffer, void> {
+    try {
+      yield first;
+      yield* chunks;
+    } finally {
+      await chunks.return();
+    }
+  }
+  return [first, all()];
+}
+
+/** It stops reading once it has more than `maxBytes`. */
+export async function collect(chunks: AsyncIterable<Buffer>, maxBytes: number): Promise<Buffer> {
+  const read: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of chunks) {
+    read.push(chunk);
+    size += chunk.length;
+    if (size > maxBytes) break;
+  }
+  return Buffer.concat(read);
+}
+
+export function readBytes(context: Context, path: string, maxBytes: number): Promise<Buffer> {
+  return collect(readChunks(context, path), maxBytes);
 }
 
 /** Without its byte order mark, and with line feeds for line ends. */

@@ -1,12 +1,14 @@
 import { z } from 'zod';
 import { type Duration, toMilliseconds } from '../action/duration.js';
 import { parseOrThrow } from '../action/parse.js';
+import type { PeriodStatement } from '../audit/period/format.js';
 import { canonicalize } from '../evidence/canonical-json.js';
 import { type VerifiedEvent, verifyEvent, type WireEvent, wireEventSchema } from '../evidence/event.js';
 import { policyDigest } from '../evidence/hashes.js';
 import { type PublicKey, readPublicKey } from '../evidence/keys.js';
 import type { Policy } from '../policy/rule.js';
 import { GuardedError, hasCode } from '../protocol/errors.js';
+import { ARCHIVE_PURPOSE, type ArchivePart, readArchivePart, readPeriod } from './archive-replies.js';
 import { type CoreConfiguration, readConfiguration } from './core-safety.js';
 import { unlessRefused } from './refusal.js';
 import * as replies from './replies.js';
@@ -45,6 +47,7 @@ export interface CoreInfo extends CoreConfiguration {
   signerIsPinned: boolean;
   /** Keys that our own server has signed with or may be about to, and that this client would refuse. */
   unpinnedKeyIds: string[];
+  exportsArchives: boolean;
 }
 
 const DEFAULT_MAX_WAIT_MS = 65_000;
@@ -179,12 +182,26 @@ export class CoreClient {
     return replies.successBody(await this.#transport.send(request), request.purpose, 'HISTORY_MISSING');
   }
 
+  /** @internal The first line of a period's archive, from our own server. */
+  async beginArchive(sinceMs: number, untilMs?: number): Promise<ArchivePart & { period: PeriodStatement }> {
+    const part = await this.#archivePart(`since_ms=${sinceMs}${untilMs === undefined ? '' : `&until_ms=${untilMs}`}`);
+    const period = readPeriod(part, this.#pinnedKeys);
+    if (period.workspace !== this.workspaceId) throw misdirected();
+    return { ...part, period };
+  }
+
+  /** @internal */
+  continueArchive(cursor: string): Promise<ArchivePart> {
+    return this.#archivePart(`cursor=${cursor}`);
+  }
+
   /** @internal */
   async info(): Promise<CoreInfo> {
     const reply = await this.#json(replies.systemInfoReply, this.#read('ask Core about itself', '/system/info'));
     return {
       ...readConfiguration(reply),
       signerIsPinned: this.#isPinned(reply.signer.key_id),
+      exportsArchives: reply.features?.includes('period_archive') === true,
       unpinnedKeyIds: (reply.signing_key_ids ?? []).filter((id) => !this.#isPinned(id)),
     };
   }
@@ -199,6 +216,11 @@ export class CoreClient {
     const reply = await this.#json(replies.eventListReply, request);
     if (reply.decision_id !== decisionId) throw misdirected();
     return reply.events.map(({ event_id, event_type }) => ({ id: event_id, type: event_type }));
+  }
+
+  async #archivePart(query: string): Promise<ArchivePart> {
+    const request = this.#walk(ARCHIVE_PURPOSE, `/workspaces/${this.workspaceId}/archive?${query}`);
+    return readArchivePart(replies.successBody(await this.#transport.send(request), request.purpose));
   }
 
   #read(purpose: string, path: string): CoreRequest {

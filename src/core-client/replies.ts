@@ -35,6 +35,7 @@ export const systemInfoReply = z.object({
   database: z.object({ provider: z.string(), pool_pre_ping: z.boolean().optional() }),
   signer: z.object({ key_id: z.string() }),
   signing_key_ids: z.array(z.string().max(64)).max(100).optional(),
+  features: z.array(z.string()).optional(),
   lifecycle: z.object({ enforced: z.boolean() }),
 });
 export const workspaceReply = z.object({ workspace_id: z.string(), created_at: z.string().optional() });

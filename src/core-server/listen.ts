@@ -8,6 +8,7 @@ import type { Core } from './core.js';
 import { createApp } from './http.js';
 import type { RateLimits } from './rate-limit.js';
 import { accessRoutes } from './routes/access.js';
+import { archiveRoutes } from './routes/archive.js';
 import { decisionRoutes } from './routes/decisions.js';
 import { evidenceRoutes } from './routes/evidence.js';
 import { policyRoutes } from './routes/policies.js';
@@ -27,7 +28,15 @@ export interface Listener {
   close(drainMs: number): Promise<void>;
 }
 
-const ROUTES = [systemRoutes, workspaceRoutes, accessRoutes, policyRoutes, decisionRoutes, evidenceRoutes];
+const ROUTES = [
+  systemRoutes,
+  workspaceRoutes,
+  accessRoutes,
+  policyRoutes,
+  decisionRoutes,
+  evidenceRoutes,
+  archiveRoutes,
+];
 
 export async function listen(core: Core, { host, port, tls, rateLimits }: ListenOptions): Promise<Listener> {
   let isStopping = false;

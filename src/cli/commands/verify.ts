@@ -1,4 +1,4 @@
-import { type BundleReport, renderReport, type TrustedKeys, verifyBundle } from '../../audit/index.js';
+import { type BundleReport, renderArchiveReport, renderReport, verifyBundle } from '../../audit/index.js';
 import { BUNDLE_LIMITS } from '../../audit/limits.js';
 import {
   type Answer,
@@ -8,53 +8,47 @@ import {
   endingAnswer,
   headline,
 } from '../../audit/page/wording.js';
-import { readPublicKeys } from '../../evidence/keys.js';
-import { readTrust } from '../../evidence/trust.js';
+import { isArchive } from '../../audit/period/lines.js';
 import { GuardedError } from '../../protocol/errors.js';
+import { archiveLines } from '../archive-text.js';
 import type { Context } from '../context.js';
+import { type KeyFlags, readKeyFlags, verifyWithProgress } from '../evidence-files.js';
 import { EXIT, type ExitCode } from '../exit-codes.js';
-import { blame, readBytes, readText, writeOut } from '../files.js';
+import { collect, peek, readChunks, readText, writeOut } from '../files.js';
 import { jsonLines } from '../run-text.js';
 import { fields } from '../terminal.js';
-import { parseTypedJson } from '../typed-json.js';
 
-interface VerifyFlags {
-  key?: string[];
-  trust?: string;
+interface VerifyFlags extends KeyFlags {
   disclosure?: string;
   html?: string;
 }
 
-const VERDICT_EXITS = { valid: EXIT.ok, invalid: EXIT.failed, legacy: EXIT.legacy };
+const VERDICT_EXITS = { valid: EXIT.ok, invalid: EXIT.failed, legacy: EXIT.legacy, partial: EXIT.legacy };
 
-/** It reads no setting: what is trusted is only what the flags name. */
-export async function verify(
-  context: Context,
-  bundle: string,
-  { key: keys = [], trust, disclosure, html }: VerifyFlags,
-): Promise<ExitCode> {
-  const inputs = [bundle, ...keys, trust, disclosure].map((path) => path && context.path(path));
+export async function verify(context: Context, file: string, flags: VerifyFlags): Promise<ExitCode> {
+  const { key: keyFiles = [], trust, disclosure, html } = flags;
+  const inputs = [file, ...keyFiles, trust, disclosure].map((path) => path && context.path(path));
   if (html && inputs.includes(context.path(html)))
     throw new GuardedError('USAGE', `--html would overwrite ${html}. Name another file.`);
+  const show = async (report: object, lines: string[], render: () => string): Promise<void> => {
+    if (html) await writeOut(context, html, render(), { replace: true, secret: disclosure !== undefined });
+    context.terminal.result(report, [...lines, ...(html ? ['', `Wrote ${html}`] : [])]);
+  };
 
-  const report = verifyBundle(await readBytes(context, bundle, BUNDLE_LIMITS.archiveBytes), {
-    publicKeys: (await Promise.all(keys.map((path) => readKeyFile(context, path)))).flat(),
-    trustedKeys: trust === undefined ? undefined : await readTrustFile(context, trust),
+  const keys = await readKeyFlags(context, flags);
+  const [start, chunks] = await peek(readChunks(context, file));
+  if (isArchive(start)) {
+    if (disclosure) throw new GuardedError('USAGE', `--disclosure is for one run's bundle, and ${file} is an archive.`);
+    const report = await verifyWithProgress(context, chunks, keys);
+    await show(report, archiveLines(report), () => renderArchiveReport(report));
+    return report.audit?.findingCount ? EXIT.failed : VERDICT_EXITS[report.verdict];
+  }
+  const report = verifyBundle(await collect(chunks, BUNDLE_LIMITS.archiveBytes), {
+    ...keys,
     disclosure: disclosure === undefined ? undefined : await readText(context, disclosure),
   });
-  if (html) await writeOut(context, html, renderReport(report), { replace: true, secret: disclosure !== undefined });
-  context.terminal.result(report, [...reportLines(report), ...(html ? ['', `Wrote ${html}`] : [])]);
+  await show(report, reportLines(report), () => renderReport(report));
   return VERDICT_EXITS[report.verdict];
-}
-
-async function readKeyFile(context: Context, path: string): Promise<string[]> {
-  return readPublicKeys(await readText(context, path), path).map(({ pem }) => pem);
-}
-
-async function readTrustFile(context: Context, path: string): Promise<TrustedKeys> {
-  const trustedKeys = parseTypedJson(await readText(context, path), path) as TrustedKeys;
-  blame(path, () => readTrust(trustedKeys));
-  return trustedKeys;
 }
 
 function reportLines(report: BundleReport): string[] {

@@ -14,8 +14,8 @@ export function declareEvidenceCommands(program: Command, run: Run): void {
 
   program
     .command('verify')
-    .description('check a bundle offline: 0 valid, 1 invalid, 3 legacy')
-    .argument('<bundle>', 'the ZIP file')
+    .description('check a bundle or an archive offline: 0 valid, 1 invalid, 3 legacy or partial')
+    .argument('<bundle>', "a run's ZIP file, or a period's archive from `guarded audit export`")
     .option('--key <file>', "Core's public keys in PEM; repeatable; without one, nothing is valid", repeated)
     .option('--trust <file>', 'the trusted keys, to check the authority too')
     .option('--disclosure <file>', 'the arguments, from `guarded export --disclose`')

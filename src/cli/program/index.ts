@@ -7,6 +7,7 @@ import { Context, type Host } from '../context.js';
 import { EXIT, type ExitCode, exitCodeOfError } from '../exit-codes.js';
 import { manifest } from '../manifest.js';
 import { Terminal } from '../terminal.js';
+import { declareAuditCommands } from './audit.js';
 import { declareCoreCommands } from './core.js';
 import type { Run } from './declare.js';
 import { declareEvidenceCommands } from './evidence.js';
@@ -17,7 +18,7 @@ import { declareSetupCommands } from './setup.js';
 
 const EPILOGUE = `
 Exit codes:
-  0 done   1 refused or failed   2 wrong usage or settings   3 legacy bundle
+  0 done   1 refused or failed   2 wrong usage or settings   3 evidence may be incomplete
   4 unreachable   5 run still open   6 run ambiguous   70 a fault in this program
 
 Secrets come from GUARDED_* variables, from the files that GUARDED_*_FILE name, or from --dir.
@@ -71,6 +72,7 @@ export function createProgram({ stdout, stderr }: Pick<Host, 'stdout' | 'stderr'
   declareRunCommands(program.commandsGroup('Runs:'), run);
   declarePolicyCommands(program.commandsGroup('Policies and evidence:'), run);
   declareEvidenceCommands(program, run);
+  declareAuditCommands(program, run);
   return program.helpCommand(false);
 }
 

@@ -42,7 +42,7 @@ export function systemRoutes({ store, keyring, metrics }: Core): Routes {
         database: { provider, pool_pre_ping: false, target_for_external_pilot: 'postgresql' },
         signer: describeSigner(keyring.active),
         signing_key_ids: keyring.all.map(({ publicKey }) => publicKey.id),
-        features: ['event_feed'],
+        features: ['event_feed', 'period_archive'],
         payload_vault: {
           algorithm: 'AES-256-GCM',
           separate_from_signed_ledger: true,

@@ -332,7 +332,7 @@ testOnBothStores("the feed pages through one workspace's signed events, by count
   expect(JSON.stringify(first)).not.toContain('in the vault');
   expect((await workspace.verify()).valid).toBe(true);
   expect([(await other.get(path)).status, (await workspace.get(`${path}?limit=0`)).status]).toEqual([403, 422]);
-  expect((await workspace.get('/system/info')).body.features).toEqual(['event_feed']);
+  expect((await workspace.get('/system/info')).body.features).toEqual(['event_feed', 'period_archive']);
 });
 
 test('it serves HTTPS, and refuses a certificate without its key', async ({ skip }) => {

@@ -1,0 +1,39 @@
+import type { z } from 'zod';
+import { type VerifiedEvent, wireEventSchema } from '../../evidence/event.js';
+
+/** The fields of an event that its content hash covers. */
+export const contentSchema = wireEventSchema.omit({ seq: true, proof: true, signed_payload: true });
+
+/** An event that the evidence server has vouched for. */
+export interface ArchivedEvent extends VerifiedEvent {
+  /** Whether it was stored before the period. */
+  isEarlier: boolean;
+}
+
+/** What an archive gives at one time. Events are in the order of the chain. */
+export interface Batch {
+  /** The next events of registers, which come before the runs that name them. */
+  registerEvents: ArchivedEvent[];
+  /** Decisions, each with all of its events. */
+  decisions: ArchivedEvent[][];
+  /** The IDs of decisions that are too long to be given whole. */
+  oversized: string[];
+  /** In events, or in bundles for a listed archive. */
+  progress: { done: number; total: number };
+}
+
+export function toEvent(content: z.infer<typeof contentSchema>, isEarlier: boolean): ArchivedEvent {
+  return {
+    id: content.event_id,
+    decisionId: content.decision_id,
+    workspaceId: content.workspace_id,
+    type: content.event_type,
+    occurredAt: content.occurred_at,
+    actor: content.actor,
+    commitment: content.payload_commitment,
+    payload: content.payload,
+    // An archive has no signature for each event, so one of them cannot be carried elsewhere.
+    text: '',
+    isEarlier,
+  };
+}

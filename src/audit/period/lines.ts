@@ -1,0 +1,160 @@
+// From an archive's bytes to its lines, with little in memory.
+
+import { sha256 } from '@noble/hashes/sha2.js';
+import { bytesToHex, concatBytes } from '@noble/hashes/utils.js';
+import { Gunzip } from 'fflate';
+import type { z } from 'zod';
+import { GuardedError } from '../../protocol/errors.js';
+import { crc32 } from '../deflate.js';
+import { BundleFault } from '../findings.js';
+import { megabytes } from '../limits.js';
+import { ARCHIVE_FORMAT_FAMILY, ARCHIVE_LIMITS } from './format.js';
+
+/** A file's bytes: whole, or in pieces as `createReadStream` or a browser's `file.stream()` gives them. */
+export type ArchiveSource = Uint8Array | Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
+
+export interface Line {
+  number: number;
+  bytes: Uint8Array;
+}
+
+/** Deflate unpacks to at most about a thousand times as much. */
+const SLICE_BYTES = 32 * 1024;
+const TRAILER_BYTES = 8;
+const LINE_FEED = 0x0a;
+const CARRIAGE_RETURN = 0x0d;
+
+const utf8 = new TextDecoder();
+
+const isGzip = (start: Uint8Array): boolean => start[0] === 0x1f;
+
+/** Whether a file that starts with these bytes is an archive. Some browsers unpack one when they download it. */
+export function isArchive(start: Uint8Array): boolean {
+  return isGzip(start) || utf8.decode(start.subarray(0, 64)).startsWith(`{"format":"${ARCHIVE_FORMAT_FAMILY}`);
+}
+
+export const damaged = (what: string): BundleFault =>
+  new BundleFault('ARCHIVE_DAMAGED', `${what} The archive is damaged or altered. Export or copy it again.`);
+
+export function parseJson(bytes: Uint8Array | string): unknown {
+  try {
+    return JSON.parse(typeof bytes === 'string' ? bytes : utf8.decode(bytes));
+  } catch {
+    return undefined;
+  }
+}
+
+export function parseLine<T>({ number, bytes }: Line, schema: z.ZodType<T>): T {
+  const { success, data } = schema.safeParse(parseJson(bytes));
+  if (!success) throw damaged(`Line ${number} is not what an archive has there.`);
+  return data;
+}
+
+export class LineReader {
+  /** Of the file, in hex, once all of it has been read. */
+  sha256: string | undefined;
+  readonly lines: AsyncGenerator<Line, void>;
+
+  constructor(source: ArchiveSource) {
+    this.lines = splitLines(unpack(this.#slices(source)));
+  }
+
+  async *#slices(source: ArchiveSource): AsyncGenerator<Uint8Array> {
+    const hash = sha256.create();
+    const pieces = source instanceof Uint8Array ? [source] : source;
+    if (!(Symbol.asyncIterator in Object(pieces) || Symbol.iterator in Object(pieces))) throw notBytes();
+    for await (const piece of pieces) {
+      if (!(piece instanceof Uint8Array)) throw notBytes();
+      hash.update(piece);
+      for (let at = 0; at < piece.length; at += SLICE_BYTES) yield piece.subarray(at, at + SLICE_BYTES);
+    }
+    this.sha256 = bytesToHex(hash.digest());
+  }
+}
+
+const notBytes = (): GuardedError =>
+  new GuardedError('INVALID_REQUEST', "Give the archive's bytes, as `readFile` or `createReadStream` returns them.");
+
+async function* unpack(slices: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  let gzip: CheckedGunzip | false | undefined;
+  for await (const slice of slices) {
+    gzip ??= isGzip(slice) && new CheckedGunzip();
+    yield* gzip ? gzip.push(slice) : [slice];
+  }
+  if (gzip) yield* gzip.end();
+}
+
+/** fflate does not compare the trailer, so by itself it takes a file that other tools refuse. */
+class CheckedGunzip {
+  readonly #unpacked: Uint8Array[] = [];
+  #crc = 0;
+  #size = 0;
+  #trailer: Uint8Array = new Uint8Array();
+  readonly #gunzip = new Gunzip((bytes) => {
+    if (bytes.length === 0) return;
+    this.#crc = crc32(bytes, this.#crc);
+    this.#size = (this.#size + bytes.length) >>> 0;
+    this.#unpacked.push(bytes);
+  });
+  #bytesWithoutOutput = 0;
+
+  push(slice: Uint8Array, isFinal = false): Uint8Array[] {
+    this.#trailer = concatBytes(this.#trailer, slice.subarray(-TRAILER_BYTES)).subarray(-TRAILER_BYTES);
+    try {
+      this.#gunzip.push(slice, isFinal);
+    } catch {
+      throw damaged('The file cannot be unpacked to its end.');
+    }
+    // fflate keeps what it cannot use yet, such as a header that never ends.
+    this.#bytesWithoutOutput = this.#unpacked.length > 0 ? 0 : this.#bytesWithoutOutput + slice.length;
+    if (this.#bytesWithoutOutput > 32 * SLICE_BYTES) throw damaged('A part of the file unpacks to nothing.');
+    return this.#unpacked.splice(0);
+  }
+
+  end(): Uint8Array[] {
+    const rest = this.push(new Uint8Array(), true);
+    const trailer = new DataView(Uint8Array.from(this.#trailer).buffer);
+    const isWhole = trailer.byteLength === TRAILER_BYTES && trailer.getUint32(4, true) === this.#size;
+    if (!isWhole || trailer.getUint32(0, true) !== this.#crc) throw damaged('The file does not match its checksum.');
+    return rest;
+  }
+}
+
+/** Splits on line feeds alone, because signed text may hold a raw U+2028. Empty lines are left out. */
+async function* splitLines(pieces: AsyncIterable<Uint8Array>): AsyncGenerator<Line, void> {
+  let number = 0;
+  let begun: Uint8Array[] = [];
+  let begunBytes = 0;
+  const finish = (last: Uint8Array): Line => {
+    const bytes = begun.length > 0 ? join([...begun, last], begunBytes + last.length) : last;
+    begun = [];
+    begunBytes = 0;
+    number += 1;
+    return { number, bytes: bytes.at(-1) === CARRIAGE_RETURN ? bytes.subarray(0, -1) : bytes };
+  };
+  for await (const piece of pieces) {
+    let start = 0;
+    for (let end = piece.indexOf(LINE_FEED); end >= 0; end = piece.indexOf(LINE_FEED, start)) {
+      const line = finish(piece.subarray(start, end));
+      if (line.bytes.length > 0) yield line;
+      start = end + 1;
+    }
+    begun.push(piece.subarray(start));
+    begunBytes += piece.length - start;
+    if (begunBytes > ARCHIVE_LIMITS.lineBytes) {
+      throw new BundleFault('LIMIT_EXCEEDED', `Line ${number + 1} is over ${megabytes(ARCHIVE_LIMITS.lineBytes)}.`);
+    }
+  }
+  if (begunBytes > 0) yield finish(new Uint8Array());
+}
+
+/** Not `concatBytes`, which takes its parts as arguments, of which there can be too many. */
+function join(parts: Uint8Array[], length: number): Uint8Array {
+  const whole = new Uint8Array(length);
+  let at = 0;
+  for (const part of parts) {
+    whole.set(part, at);
+    at += part.length;
+  }
+  return whole;
+}

@@ -1,0 +1,97 @@
+import type { Json, JsonObject } from '../../protocol/json.js';
+import type { RunState, RunStatus, Vote } from '../../protocol/state.js';
+import type { Verdict } from '../../protocol/verdict.js';
+import type { Audit } from '../audit.js';
+import type { BundleFailure } from '../findings.js';
+
+/** One run of an archive, as of the period's end. It is plain JSON, and its text is as it was signed. */
+export interface ArchivedRun extends Pick<Audit, 'finding' | 'objection'> {
+  /** Its ID, action, operation, agent, tenant, policy version, votes, status, limits, claim, receipt, outcome and times. */
+  state: RunState;
+  /** What the request recorded in place of its arguments, in Core's spelling. A value that Core redacted is an object with its hash. */
+  request: { agent: Json; authority: Json; model: Json; facts: JsonObject };
+  /** What the policy said, or its external engine. Absent if no trusted key recorded that. */
+  verdict?: Verdict;
+  /** The approvals that the gate counted for the call. `state.review` has those of a run that was not called. */
+  approvers: Vote[];
+  /** False for a run that began earlier, and is here because something happened to it in the period. */
+  requestedInPeriod: boolean;
+  /** Whether its tool was, or may have been, called in the period. */
+  calledInPeriod: boolean;
+  lastEventAt: string;
+}
+
+/** Something in intact evidence that an auditor must look into. Codes are stable; messages may change. */
+export interface ArchiveFinding {
+  code:
+    | 'CALL_UNAUTHORISED'
+    | 'CALL_UNTRUSTED'
+    | 'CALLED_TWICE'
+    | 'CALL_UNDER_FREEZE'
+    | 'CALL_OVER_LIMIT'
+    | 'CALL_NOT_COUNTED'
+    | 'REGISTER_BROKEN'
+    | 'RECEIPT_AFTER_DECLINE'
+    | 'LOST_IN_RESTORE'
+    | 'CANNOT_TELL';
+  message: string;
+  decisionId: string;
+  runId?: string;
+}
+
+export type StatusCounts = Partial<Record<RunStatus, number>>;
+
+export interface ArchiveTotals {
+  runs: number;
+  /** Of those, how many were requested before the period. */
+  earlierRuns: number;
+  byStatus: StatusCounts;
+  /** The runs whose tool was, or may have been, called in the period. */
+  calls: number;
+  /** Of those, how many the gate allows, and how many of these people had approved. */
+  authorisedCalls: number;
+  approvedCalls: number;
+  /** Decisions that other software wrote. They are in the chain, and are not judged. */
+  otherDecisions: number;
+  /** The runs that were requested in the period, by UTC day. Days without one are left out. */
+  byDay: Array<{ day: string; byStatus: StatusCounts }>;
+  byAction: Array<{ action: string; byStatus: StatusCounts }>;
+}
+
+export interface ArchiveAudit {
+  totals: ArchiveTotals;
+  findingCount: number;
+  findingCounts: Partial<Record<ArchiveFinding['code'], number>>;
+  /** The first 1,000. */
+  findings: ArchiveFinding[];
+  /** The first 500. `onRun` gets them all. */
+  runs: ArchivedRun[];
+}
+
+export interface ArchivePeriod {
+  workspaceId: string;
+  /** From `since` up to, but not including, `until`. */
+  since: string;
+  until: string;
+  exportedAt: string;
+  /** Absent when the archive was made from Temporal's list of runs. One period's `end` is the next one's `start`. */
+  chain?: { start: string; end: string; events: number };
+}
+
+/** What `verifyArchive` found. It is plain JSON. Text from the evidence is as it was signed: escape it to show it. */
+export interface ArchiveReport {
+  /**
+   * Integrity under the pinned keys. `valid`: no event of the period is missing or changed.
+   * `partial`: what it holds is intact, but nothing shows that it holds every run. `warnings` says why.
+   */
+  verdict: 'valid' | 'partial' | 'invalid';
+  /** Empty unless the verdict is `invalid`. */
+  failures: BundleFailure[];
+  warnings: Array<{ code: 'COMPLETENESS_NOT_SHOWN' | 'WORKSPACE_CHAIN_INVALID'; message: string }>;
+  /** These three are absent when the verdict is `invalid`. The SHA-256 is of the file, in hex. */
+  period?: ArchivePeriod;
+  sha256?: string;
+  signerKeyIds?: string[];
+  /** Present when `trustedKeys` was given, and the verdict is not `invalid`. */
+  audit?: ArchiveAudit;
+}

@@ -1,0 +1,83 @@
+import { html } from 'hono/html';
+import { isObject, type JsonObject } from '../../protocol/json.js';
+import type { Vote } from '../../protocol/state.js';
+import { code, type Markup, text, time } from '../page/markup.js';
+import type { ArchivedRun, ArchiveFinding, StatusCounts } from './report.js';
+import { countOf, describeStatus, ENDINGS, FINDING_TITLES, figure } from './wording.js';
+
+type Cell = Markup | string | undefined;
+
+const MAX_FACT_LENGTH = 60;
+const MAX_FACTS = 6;
+
+/** It can be scrolled by itself on a narrow screen, so the keyboard must reach it. */
+function table(name: string, headings: string[], rows: Cell[][], style = ''): Markup {
+  return html`<div class="scroll" role="region" aria-label="${name}" tabindex="0"><table class="${style}">
+<thead><tr>${headings.map((heading) => html`<th scope="col">${heading}</th>`)}</tr></thead>
+<tbody>${rows.map((cells) => html`<tr>${cells.map((cell) => html`<td>${cell}</td>`)}</tr>\n`)}</tbody></table></div>`;
+}
+
+const lines = (...cells: Cell[]): Markup => html`${cells.map((cell) => cell && html`<div>${cell}</div>`)}`;
+const muted = (cell: Cell): Cell => cell && html`<span class="muted">${cell}</span>`;
+const moment = (iso: string | undefined): Cell => iso && html`<time>${time(iso)?.replace(' UTC', '')}</time>`;
+
+export function findingsTable(findings: ArchiveFinding[]): Markup {
+  const rows = findings.map(({ code: kind, runId, decisionId, message }) => [
+    lines(text(runId), code(decisionId)),
+    html`<span class="flag bad">${FINDING_TITLES[kind]}</span>`,
+    text(message),
+  ]);
+  return table('Findings', ['Record', 'Finding', 'Detail'], rows);
+}
+
+export function countsTable(heading: string, groups: Array<readonly [string, StatusCounts]>): Markup {
+  const rows = groups.map(([name, byStatus]) => {
+    const counts = ENDINGS.map((ending) => countOf(byStatus, ending));
+    return [text(name), ...[counts.reduce((total, count) => total + count), ...counts].map(figure)];
+  });
+  return table(`Runs: ${heading}`, [heading, 'Runs', ...ENDINGS.map(({ name }) => name)], rows, 'figures');
+}
+
+export function runsTable(runs: ArchivedRun[]): Markup {
+  const createdAt = ({ state }: ArchivedRun): number => Date.parse(state.createdAt ?? '');
+  const rows = runs
+    .toSorted((left, right) => createdAt(left) - createdAt(right))
+    .map((run) => [
+      lines(text(run.state.id), muted(moment(run.state.createdAt))),
+      lines(text(run.state.agentId), run.state.actingFor && muted(html`for ${text(run.state.actingFor)}`)),
+      factsCell(run.request.facts),
+      authorityCell(run),
+      endingCell(run),
+    ]);
+  return table('Runs', ['Run, requested at (UTC)', 'Agent', 'Facts', 'Authority', 'Ending'], rows);
+}
+
+function factsCell(facts: JsonObject): Markup {
+  const entries = Object.entries(facts);
+  const shown = entries.slice(0, MAX_FACTS).map(([name, value]) => {
+    if (isObject(value) && value.redacted === true) return html`${muted(text(name))} <i class="muted">withheld</i>`;
+    const characters = [...(typeof value === 'string' ? value : JSON.stringify(value))];
+    const cut = characters.slice(0, MAX_FACT_LENGTH).join('') + (characters.length > MAX_FACT_LENGTH ? '…' : '');
+    return html`${muted(text(name))} ${text(cut)}`;
+  });
+  return lines(...shown, entries.length > MAX_FACTS ? muted(`and ${entries.length - MAX_FACTS} more`) : undefined);
+}
+
+function authorityCell({ state: { policy, review, rejectedBy }, approvers }: ArchivedRun): Markup {
+  const vote = (verb: string, { reviewer, at }: Vote): Cell =>
+    html`${verb} by ${text(reviewer.id)} ${muted(moment(at))}`;
+  return lines(
+    policy && html`${text(policy.id)}, version ${text(policy.version)}`,
+    ...(approvers.length > 0 ? approvers : (review?.approvedBy ?? [])).map((approval) => vote('Approved', approval)),
+    rejectedBy && vote('Rejected', rejectedBy),
+  );
+}
+
+function endingCell({ state: { status, receipt, outcome }, finding }: ArchivedRun): Markup {
+  const isUnauthorised = finding === 'unauthorised' || finding === 'untrusted_claim';
+  return lines(
+    describeStatus(status) + (outcome && outcome !== 'unobserved' ? `, then ${outcome}` : ''),
+    code(receipt?.reference),
+    isUnauthorised ? html`<span class="flag bad">Not authorised</span>` : undefined,
+  );
+}

@@ -1,0 +1,44 @@
+import type { ArchivedRun, ArchiveTotals, StatusCounts } from './report.js';
+
+/** Adds up the runs of an archive, and keeps none. */
+export class Totals {
+  readonly #counts = { runs: 0, earlierRuns: 0, calls: 0, authorisedCalls: 0, approvedCalls: 0, otherDecisions: 0 };
+  readonly #byStatus: StatusCounts = {};
+  readonly #byDay = new Map<string, StatusCounts>();
+  readonly #byAction = new Map<string, StatusCounts>();
+
+  addRun({ state, finding, approvers, requestedInPeriod, calledInPeriod }: ArchivedRun): void {
+    const counts = this.#counts;
+    counts.runs += 1;
+    if (!requestedInPeriod) counts.earlierRuns += 1;
+    if (calledInPeriod) counts.calls += 1;
+    if (calledInPeriod && finding === 'authorised') counts.authorisedCalls += 1;
+    if (calledInPeriod && approvers.length > 0) counts.approvedCalls += 1;
+
+    const groups = [this.#byStatus, groupOf(this.#byAction, state.action)];
+    if (requestedInPeriod && state.createdAt) groups.push(groupOf(this.#byDay, state.createdAt.slice(0, 10)));
+    for (const group of groups) group[state.status] = (group[state.status] ?? 0) + 1;
+  }
+
+  addOtherDecision(): void {
+    this.#counts.otherDecisions += 1;
+  }
+
+  sum(): ArchiveTotals {
+    return {
+      ...this.#counts,
+      byStatus: this.#byStatus,
+      byDay: sorted(this.#byDay).map(([day, byStatus]) => ({ day, byStatus })),
+      byAction: sorted(this.#byAction).map(([action, byStatus]) => ({ action, byStatus })),
+    };
+  }
+}
+
+function groupOf(groups: Map<string, StatusCounts>, name: string): StatusCounts {
+  const group = groups.get(name) ?? {};
+  groups.set(name, group);
+  return group;
+}
+
+const sorted = <T>(groups: Map<string, T>): Array<[string, T]> =>
+  [...groups].sort(([left], [right]) => (left < right ? -1 : 1));

@@ -1,0 +1,121 @@
+import { sha256 } from '../../evidence/hashes.js';
+import type { PublicKey } from '../../evidence/keys.js';
+import { readTrust } from '../../evidence/trust.js';
+import { GuardedError } from '../../protocol/errors.js';
+import { isObject } from '../../protocol/json.js';
+import { BundleFault, failure } from '../findings.js';
+import { readPinnedKeys, type VerifyOptions } from '../verify.js';
+import { Auditor } from './auditor.js';
+import type { Batch } from './events.js';
+import { ARCHIVE_FORMAT, ARCHIVE_FORMAT_FAMILY, type Header, headerSchema, periodSchema } from './format.js';
+import { type ArchiveSource, type Line, LineReader, parseJson, parseLine } from './lines.js';
+import { readChain } from './read-chain.js';
+import { readListed } from './read-listed.js';
+import type { ArchivedRun, ArchivePeriod, ArchiveReport } from './report.js';
+import { readSigned } from './signatures.js';
+
+export interface VerifyArchiveOptions extends Omit<VerifyOptions, 'disclosure'> {
+  /** Called before the first run. The period of a `partial` archive is only its exporter's word. */
+  onPeriod?(period: ArchivePeriod): void;
+  /**
+   * Gets each run once, roughly in the order of their last events, and is awaited. It needs `trustedKeys`.
+   * That nothing is missing is known only at the end, so discard what it got if the verdict is `invalid`.
+   */
+  onRun?(run: ArchivedRun): unknown;
+  /** In events, or in bundles for an archive that was made from Temporal's list. */
+  onProgress?(done: number, total: number): void;
+}
+
+/**
+ * Verifies the archive of a period, offline and as a stream. A bad archive gives the verdict `invalid`, never an
+ * exception. A bad option throws a `GuardedError`, and what the source or a callback throws is passed on.
+ */
+export async function verifyArchive(source: ArchiveSource, options: VerifyArchiveOptions = {}): Promise<ArchiveReport> {
+  const pinned = readPinnedKeys(options);
+  const trust = options.trustedKeys === undefined ? undefined : readTrust(options.trustedKeys);
+  if (options.onRun && !trust) {
+    throw new GuardedError('INVALID_REQUEST', 'Only the trusted keys say what became of a run. Give `trustedKeys`.');
+  }
+  const file = new LineReader(source);
+  try {
+    const { period, asOf, batches, warnings, signerKeyIds } = open(await readHeader(file.lines), file.lines, pinned);
+    options.onPeriod?.(period);
+    const auditor = trust && new Auditor(trust, Date.parse(asOf));
+    for await (const batch of batches) {
+      for (const run of auditor?.read(batch) ?? []) await options.onRun?.(run);
+      options.onProgress?.(batch.progress.done, batch.progress.total);
+    }
+    return {
+      verdict: warnings.length > 0 ? 'partial' : 'valid',
+      failures: [],
+      warnings,
+      period,
+      sha256: file.sha256,
+      signerKeyIds: [...signerKeyIds],
+      audit: auditor?.result(),
+    };
+  } catch (error) {
+    if (!(error instanceof BundleFault)) throw error;
+    return { verdict: 'invalid', failures: [failure(error.code, error.message)], warnings: [] };
+  } finally {
+    await file.lines.return();
+  }
+}
+
+async function readHeader(lines: AsyncGenerator<Line, void>): Promise<Header> {
+  const { value: line } = await lines.next();
+  const header = line && parseJson(line.bytes);
+  const format = isObject(header) && typeof header.format === 'string' ? header.format : '';
+  if (line && format === ARCHIVE_FORMAT) return parseLine(line, headerSchema);
+  const what = format.startsWith(ARCHIVE_FORMAT_FAMILY)
+    ? 'an archive of a newer format. Verify it with a newer release'
+    : 'not an archive. `guarded audit export` writes one';
+  throw new BundleFault('ARCHIVE_UNREADABLE', `The file is ${what}.`);
+}
+
+interface Contents {
+  period: ArchivePeriod;
+  /** The time up to which it has each run's events. */
+  asOf: string;
+  batches: AsyncIterable<Batch>;
+  warnings: ArchiveReport['warnings'];
+  /** It grows while the batches are read. */
+  signerKeyIds: Set<string>;
+}
+
+const NOT_COMPLETE = {
+  code: 'COMPLETENESS_NOT_SHOWN',
+  message:
+    'The archive was made from the runs that Temporal listed, because this Core cannot give its chain in pages. ' +
+    'Each run in it is whole, but nothing shows that no run was left out.',
+} as const;
+
+const CHAIN_INVALID = {
+  code: 'WORKSPACE_CHAIN_INVALID',
+  message:
+    "At the export, Core found a fault elsewhere in the workspace's chain. The chain in this archive is unbroken, " +
+    'but where the period begins and ends, and what came before it, is not shown.',
+} as const;
+
+function open(header: Header, lines: AsyncIterable<Line>, pinned: PublicKey[]): Contents {
+  if ('listed' in header) {
+    const { workspace: workspaceId, since, until, exportedAt } = header.listed;
+    const signerKeyIds = new Set<string>();
+    return {
+      period: { workspaceId, since, until, exportedAt },
+      asOf: exportedAt,
+      batches: readListed(lines, header.listed, pinned, signerKeyIds),
+      warnings: [NOT_COMPLETE],
+      signerKeyIds,
+    };
+  }
+  const statement = readSigned(header.period, periodSchema, pinned, 'the period');
+  const { workspace: workspaceId, since, until, exportedAt, start, end, events, chainValid } = statement;
+  return {
+    period: { workspaceId, since, until, exportedAt, chain: { start, end, events } },
+    asOf: until,
+    batches: readChain(lines, statement, sha256(header.period.statement), pinned),
+    warnings: chainValid ? [] : [CHAIN_INVALID],
+    signerKeyIds: new Set([header.period.key_id]),
+  };
+}

@@ -1,0 +1,112 @@
+// The report of a period in plain words, for a reader who is not an engineer.
+
+import type { RunStatus } from '../../protocol/state.js';
+import type { BundleFailure } from '../findings.js';
+import type { Answer } from '../page/wording.js';
+import { DAY_MS } from './dates.js';
+import type { ArchiveAudit, ArchiveFinding, ArchivePeriod, ArchiveReport, StatusCounts } from './report.js';
+
+const answer = (tone: Answer['tone'], short: string, detail: string): Answer => ({ tone, short, detail });
+
+export const figure = (count: number): string => count.toLocaleString('en-US');
+export const counted = (count: number, one: string, many = `${one}s`): string =>
+  `${figure(count)} ${count === 1 ? one : many}`;
+
+/** Whole days are named as days, the last one included. */
+export function describePeriod({ since, until }: ArchivePeriod): string {
+  const [sinceMs, untilMs] = [Date.parse(since), Date.parse(until)];
+  const day = (ms: number): string => new Date(ms).toISOString().slice(0, 10);
+  const moment = (iso: string): string => iso.slice(0, 19).replace('T', ' ');
+  if (sinceMs % DAY_MS !== 0 || untilMs % DAY_MS !== 0) return `${moment(since)} to ${moment(until)} UTC`;
+  return untilMs - sinceMs === DAY_MS ? `${day(sinceMs)} UTC` : `${day(sinceMs)} through ${day(untilMs - 1)} UTC`;
+}
+
+const FAILURE_HEADLINES: Partial<Record<BundleFailure['kind'], string>> = {
+  altered: 'This archive is damaged or has been altered',
+  untrusted: 'This archive is not from a known source',
+};
+
+/** The one sentence for a reader who reads no further. */
+export function headline({ verdict, failures: [failure], audit }: ArchiveReport): Omit<Answer, 'detail'> {
+  if (failure) return { tone: 'bad', short: FAILURE_HEADLINES[failure.kind] ?? 'This file could not be checked' };
+  if (audit && audit.findingCount > 0) {
+    return {
+      tone: 'bad',
+      short: `The records are intact, and show ${counted(audit.findingCount, 'thing')} to look into`,
+    };
+  }
+  if (verdict === 'partial') return { tone: 'caution', short: 'These records are intact, but some may be left out' };
+  if (!audit) return { tone: 'neutral', short: 'No record is missing. Authority was not checked' };
+  const calls = audit.totals.calls > 0 ? 'every call was authorised' : 'no call was made';
+  return { tone: 'good', short: `No record is missing, and ${calls}` };
+}
+
+export function completenessAnswer({ failures: [failure], warnings: [warning], period }: ArchiveReport): Answer {
+  if (failure) return answer('bad', failure.kind === 'altered' ? 'No' : 'Not accepted', failure.message);
+  if (warning) return answer('caution', 'Not shown', warning.message);
+  const events = period?.chain?.events ?? 0;
+  if (events === 0) return answer('good', 'Yes', 'The evidence server signed that it stored nothing in the period.');
+  const chain = `An unbroken chain of ${counted(events, 'event')} joins the start and the end that the evidence server signed.`;
+  return answer('good', 'Yes', chain);
+}
+
+const NOT_CHECKED = answer('neutral', 'Not checked', "That takes the organisation's list of trusted keys.");
+
+function countFindings({ findingCounts }: ArchiveAudit, ...codes: Array<ArchiveFinding['code']>): number {
+  return codes.reduce((total, code) => total + (findingCounts[code] ?? 0), 0);
+}
+
+export function callsAnswer({ audit }: ArchiveReport): Answer {
+  if (!audit) return NOT_CHECKED;
+  const { calls, authorisedCalls, approvedCalls } = audit.totals;
+  const allowed = `${figure(authorisedCalls)} of the period's ${counted(calls, 'call')} had the authority that policy asked for.`;
+  if (countFindings(audit, 'CALL_UNAUTHORISED', 'CALL_UNTRUSTED') > 0) return answer('bad', 'No', allowed);
+  if (countFindings(audit, 'CALLED_TWICE') > 0) return answer('bad', 'No', 'An operation was started more than once.');
+  if (countFindings(audit, 'LOST_IN_RESTORE', 'CANNOT_TELL') > 0)
+    return answer('caution', 'Not shown for all', allowed);
+  if (calls === 0) return answer('neutral', 'No calls', 'No action was started in the period.');
+  const byPolicy = figure(calls - approvedCalls);
+  return answer(
+    'good',
+    'Yes',
+    `People approved ${counted(approvedCalls, 'call')}, and policy alone allowed ${byPolicy}.`,
+  );
+}
+
+export const FINDING_TITLES: Record<ArchiveFinding['code'], string> = {
+  CALL_UNAUTHORISED: 'Started without authority',
+  CALL_UNTRUSTED: 'Started by an unknown key',
+  CALLED_TWICE: 'Started twice',
+  CALL_UNDER_FREEZE: 'Started under a freeze',
+  CALL_OVER_LIMIT: 'Started over a limit',
+  CALL_NOT_COUNTED: 'Not counted in its limit',
+  REGISTER_BROKEN: 'A total or the list of freezes does not add up',
+  RECEIPT_AFTER_DECLINE: 'Done after all',
+  LOST_IN_RESTORE: 'Lost in a restore',
+  CANNOT_TELL: 'Could not be judged',
+};
+
+/** What a reader asks of a status: was it done? */
+export const ENDINGS = [
+  { name: 'Carried out', style: 'done', statuses: ['executed'] },
+  {
+    name: 'Not done',
+    style: 'stopped',
+    statuses: ['blocked', 'rejected', 'expired', 'cancelled', 'refused', 'declined'],
+  },
+  { name: 'Still open', style: 'open', statuses: ['pending', 'awaiting_policy', 'awaiting_review', 'held'] },
+  { name: 'Effect unknown', style: 'unknown', statuses: ['dispatching', 'ambiguous'] },
+] as const satisfies Array<{ name: string; style: string; statuses: RunStatus[] }>;
+
+export function countOf(counts: StatusCounts, { statuses }: { statuses: readonly RunStatus[] }): number {
+  return statuses.reduce((total, status) => total + (counts[status] ?? 0), 0);
+}
+
+export const describeStatus = (status: RunStatus): string => status.replace('_', ' ');
+
+/** Such as `120 executed, 3 blocked`. */
+export function describeStatuses(counts: StatusCounts, statuses = ENDINGS.flatMap((each) => each.statuses)): string {
+  return statuses
+    .flatMap((status) => (counts[status] ? `${figure(counts[status])} ${describeStatus(status)}` : []))
+    .join(', ');
+}

@@ -1,0 +1,73 @@
+import { createWriteStream, existsSync } from 'node:fs';
+import { mkdir, rename, rm } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { describePeriod } from '../../audit/period/wording.js';
+import { type ExportArchiveOptions, type ExportedArchive, exportArchive } from '../../client/export-archive.js';
+import type { GuardedClient } from '../../client/guarded-client.js';
+import { GuardedError } from '../../protocol/errors.js';
+import type { Context } from '../context.js';
+import { fileError } from '../files.js';
+import { ProgressBar } from '../progress-bar.js';
+import { coreOf } from '../settings/keys.js';
+import { Settings } from '../settings/settings.js';
+
+interface ExportFlags {
+  since: string;
+  until?: string;
+  out: string;
+  force?: boolean;
+}
+
+export async function exportPeriod(context: Context, { since, until, out, force }: ExportFlags): Promise<void> {
+  const { terminal } = context;
+  if (!force && existsSync(context.path(out))) {
+    throw new GuardedError('FILE_EXISTS', `${out} exists. Pass --force to replace it, or another --out.`);
+  }
+  const core = await coreOf(await Settings.of(context, 'auditor'));
+  const client = (await core.info()).exportsArchives ? undefined : await connectToTemporal(context);
+  const bar = new ProgressBar(terminal.streams.stderr, 'Exporting');
+  const onProgress = bar.update.bind(bar);
+  const archive = await writeArchive(context, out, { core, client, since, until, onProgress }).finally(() =>
+    bar.clear(),
+  );
+  terminal.result({ file: out, ...archive }, [
+    `Wrote ${out}: ${describePeriod(archive)}.`,
+    archive.chain ? chainLine(archive, archive.chain.events) : FROM_TEMPORAL,
+    `Check it with: guarded verify ${out} --key core-public-key.pem --trust trusted-keys.json`,
+  ]);
+}
+
+const FROM_TEMPORAL =
+  'Completeness is not shown: this Core cannot give its chain in pages, so it holds the runs that Temporal still lists.';
+
+function chainLine({ showsCompleteness }: ExportedArchive, events: number): string {
+  const held = `It holds ${events.toLocaleString('en-US')} events of the period.`;
+  return showsCompleteness ? held : `${held} Completeness is not shown: Core found a fault in the workspace's chain.`;
+}
+
+async function connectToTemporal(context: Context): Promise<GuardedClient> {
+  try {
+    return await (await import('../connect.js')).connectAsService(context);
+  } catch (error) {
+    if (!(error instanceof GuardedError)) throw error;
+    const why = "This Core cannot give its chain in pages, so the export needs Temporal and a service's payload keys.";
+    throw new GuardedError(error.code, `${why}\n${error.message}`);
+  }
+}
+
+/** It gets its name only when it is whole, so a failed export leaves no file that looks like an archive. */
+async function writeArchive(context: Context, out: string, options: ExportArchiveOptions): Promise<ExportedArchive> {
+  const target = context.path(out);
+  const unfinished = `${target}.part`;
+  try {
+    await mkdir(dirname(target), { recursive: true });
+    const file = createWriteStream(unfinished);
+    await new Promise((opened, failed) => file.once('open', opened).once('error', failed));
+    const archive = await exportArchive(file, options).finally(() => file.destroy());
+    await rename(unfinished, target);
+    return archive;
+  } catch (error) {
+    await rm(unfinished, { force: true }).catch(() => undefined);
+    throw error instanceof Error && 'syscall' in error ? fileError('write', out, error) : error;
+  }
+}

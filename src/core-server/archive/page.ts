@@ -1,0 +1,92 @@
+// Chooses what one page of an archive holds. It needs no memory of the pages before, so any replica can give the next.
+
+import { scanEvents } from '../chain/scan.js';
+import type { Core } from '../core.js';
+import type { Reserve } from '../reply-memory.js';
+import type { Db } from '../store/store.js';
+import type { EventRow } from '../stored-event.js';
+import type { Span } from './period.js';
+
+/** About what an event takes beside its payload. */
+const ENVELOPE_BYTES = 500;
+/** For a page's stretch of the chain, and again for the decisions that end in it. */
+const MAX_PAGE_BYTES = 4_000_000;
+/** A longer decision is given as it comes, and is not judged. Any ingest key can make one. */
+const MAX_DECISION_BYTES = 16_000_000;
+
+export interface Page {
+  /** The stretch of the chain. */
+  stretch: EventRow[];
+  /** The events that the page gives, in the order of the chain. */
+  events: EventRow[];
+  registers: string[];
+  oversized: string[];
+}
+
+/** A decision, as far as the period's end. */
+interface Extent {
+  decision_id: string;
+  first_seq: number;
+  last_seq: number;
+  bytes: number;
+}
+
+export async function readPage(
+  { store }: Core,
+  span: Span,
+  { afterSeq, limit }: { afterSeq: number; limit: number },
+  reserve: Reserve,
+): Promise<Page> {
+  const candidates = await readStretch(store, span, afterSeq, limit, reserve);
+  const extents = await readExtents(store, span, [...new Set(candidates.map((row) => row.decision_id))]);
+
+  const stretch: EventRow[] = [];
+  const ended = new Map<string, Extent>();
+  const oversized = new Set<string>();
+  let endedBytes = 0;
+  for (const row of candidates) {
+    if (endedBytes > MAX_PAGE_BYTES) break;
+    stretch.push(row);
+    const extent = extents.get(row.decision_id);
+    if (extent && extent.bytes > MAX_DECISION_BYTES) oversized.add(row.decision_id);
+    else if (extent?.last_seq === row.seq) {
+      ended.set(row.decision_id, extent);
+      endedBytes += extent.bytes;
+    }
+  }
+  reserve(endedBytes);
+
+  const begunBefore = [...ended.values()].filter(({ first_seq }) => first_seq <= afterSeq);
+  const events = [
+    ...(await readEventsUpTo(store, afterSeq, begunBefore)),
+    ...stretch.filter(({ decision_id: id }) => ended.has(id) || oversized.has(id)),
+  ];
+  return { stretch, events, registers: [], oversized: [...oversized] };
+}
+
+async function readStretch(db: Db, span: Span, afterSeq: number, limit: number, reserve: Reserve): Promise<EventRow[]> {
+  const rows: EventRow[] = [];
+  let bytes = 0;
+  for await (const row of scanEvents(db, span.workspaceId, afterSeq)) {
+    if (row.seq > span.endSeq) break;
+    reserve(row.payload.length + ENVELOPE_BYTES);
+    bytes += row.payload.length + ENVELOPE_BYTES;
+    if (rows.push(row) === limit || bytes > MAX_PAGE_BYTES) break;
+  }
+  return rows;
+}
+
+// Here and below, `seq + 0` keeps the planner on the index of decisions.
+async function readExtents(db: Db, { endSeq }: Span, ids: string[]): Promise<Map<string, Extent>> {
+  const sql = `SELECT decision_id, min(seq) AS first_seq, max(seq) AS last_seq,
+      sum(octet_length(payload) + ${ENVELOPE_BYTES}) AS bytes
+    FROM events WHERE decision_id IN (?) AND seq + 0 <= ? GROUP BY decision_id`;
+  const extents = ids.length > 0 ? await db.all<Extent>(sql, ids, endSeq) : [];
+  return new Map(extents.map((extent) => [extent.decision_id, extent]));
+}
+
+async function readEventsUpTo(db: Db, seq: number, decisions: Extent[]): Promise<EventRow[]> {
+  const sql = 'SELECT * FROM events WHERE decision_id IN (?) AND seq + 0 <= ? ORDER BY seq + 0';
+  const ids = decisions.map(({ decision_id }) => decision_id);
+  return ids.length > 0 ? db.all<EventRow>(sql, ids, seq) : [];
+}
