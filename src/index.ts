@@ -15,6 +15,7 @@ export type { Operation } from './client/operation.js';
 export { type PolicyAnswerOptions, PolicyClient, type PolicyClientOptions } from './client/policy-client.js';
 export {
   type ApproveOptions,
+  type PolicyChange,
   type RejectOptions,
   type ResolveOptions,
   ReviewClient,

@@ -4,6 +4,7 @@ import { digestOf } from '../evidence/hashes.js';
 import { isErrorCode } from '../protocol/errors.js';
 import type { Reviewer } from '../protocol/request.js';
 import { initialState, type RunState, type RunStatus, type Vote } from '../protocol/state.js';
+import { explanationOf } from './explanation.js';
 import { countedVotes, votesNeeded } from './quorum.js';
 import { type DecisionRecord, timeOf } from './record.js';
 import { type Standing, standingOf } from './standing.js';
@@ -60,7 +61,12 @@ export function evidenceState(record: DecisionRecord, nowMs: number): RunState {
     argsDigest: subject.argsDigest,
     createdAt: iso(timeOf(created)),
     expiresAt: iso(deadlineOf(record)),
-    policy: rule && { id: rule.policy.id, version: rule.policy.version, reason: reasons.filter(Boolean).join('; ') },
+    policy: rule && {
+      id: rule.policy.id,
+      version: rule.policy.version,
+      reason: reasons.filter(Boolean).join('; '),
+      explanation: explanationOf(record),
+    },
     review:
       approvals === 0
         ? undefined

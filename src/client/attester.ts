@@ -77,7 +77,7 @@ export class Attester {
   async announce(
     log: DecisionLog,
     name: NoticeSignal,
-    event: VerifiedEvent,
+    event: VerifiedEvent | undefined,
     isTakenIn: (state: RunState) => boolean,
   ): Promise<RunState> {
     await this.signal(log, name, event);

@@ -6,6 +6,7 @@ import { type TimelineEntry, timelineOf } from '../authority/timeline.js';
 import { close } from '../ledger/claim.js';
 import { GuardedError } from '../protocol/errors.js';
 import type { RunState } from '../protocol/state.js';
+import { policyChangeInWords } from '../protocol/wording.js';
 import { Attester, type AttesterOptions, assertUndecided } from './attester.js';
 import { type ResolveOptions, resolveRun } from './resolve.js';
 import { assertEligible, includes, type RejectOptions, refuseSecondVote, rejectSchema } from './votes.js';
@@ -21,6 +22,14 @@ export interface ApproveOptions extends RejectOptions {
   /** The digest of the arguments that the reviewer saw: the state's `argsDigest`. `undefined` is refused. */
   argsDigest: string | undefined;
 }
+
+/** `activeVersion` is absent when no version of the policy is active. */
+export interface PolicyChange {
+  activeVersion?: string;
+}
+
+/** Every open page asks, so they share a reading this old. */
+const POLICY_AGE_MS = 2000;
 
 const approveSchema = rejectSchema.extend({ argsDigest: z.string() });
 /**
@@ -70,6 +79,30 @@ export class ReviewClient {
    */
   async resolve(runId: string, options: ResolveOptions): Promise<RunState> {
     return resolveRun(this.#attester, runId, options);
+  }
+
+  /** Set when a run waits for review under a policy that has changed since. Approving it would end it as refused. */
+  async policyChange({ status, policy }: RunState): Promise<PolicyChange | undefined> {
+    if (status !== 'awaiting_review' || !policy) return undefined;
+    const { ledger } = this.#attester;
+    if ((await ledger.activePolicy(policy.id, POLICY_AGE_MS))?.version === policy.version) return undefined;
+    // The shared reading may be older than the run's own version.
+    const activeVersion = (await ledger.activePolicy(policy.id))?.version;
+    return activeVersion === policy.version ? undefined : { activeVersion };
+  }
+
+  /** @internal */
+  async assertPolicyIsCurrent(state: RunState): Promise<void> {
+    const change = await this.policyChange(state);
+    if (change) throw new GuardedError('POLICY_ROTATED', `${policyChangeInWords(state, change)} Nothing was recorded.`);
+  }
+
+  /** Has a run whose policy has changed end as refused now, and not at its next poll. Any other goes on as it was. */
+  async recheck(runId: string): Promise<RunState> {
+    const log = await this.#attester.load(runId, undefined);
+    const state = evidenceState(log.record, Date.now());
+    const isOutdated = (await this.policyChange(state)) !== undefined;
+    return this.#attester.announce(log, 'review', undefined, () => !isOutdated);
   }
 
   /** Every event of the run's decision, verified. Core walks the whole workspace for it. */

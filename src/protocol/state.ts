@@ -88,9 +88,14 @@ export interface RunState<ReceiptFields = unknown> {
   createdAt?: string;
   /** The run expires if it has not been claimed by then. */
   expiresAt?: string;
-  policy?: { id: string; version: string; reason: string };
+  /** A threshold rule's `reason` is a code, and `explanation` says it with the threshold. */
+  policy?: { id: string; version: string; reason: string; explanation?: string };
   review?: ReviewRequirement & { approvedBy: Vote[] };
   rejectedBy?: Vote;
+  /** Those whose rejection came after the first. */
+  alsoRejectedBy?: Vote[];
+  /** Set when a reviewer rejected the run in order to correct its arguments: the ID of the run with the new ones. */
+  correction?: string;
   /** Set when a reviewer cancelled the run, and not a service. */
   cancelledBy?: Vote;
   claim?: ClaimState;

@@ -1,6 +1,7 @@
 // What became of a run, in the words of the people who answer customers. Pages, the timeline and the CLI share them.
 
 import type { RunState } from './state.js';
+import type { ReviewRequirement } from './verdict.js';
 
 /** The provider's word on a call that it has accepted. */
 export const OUTCOME_WORDS: Record<NonNullable<RunState['outcome']>, string> = {
@@ -32,4 +33,26 @@ const REASON_WORDS = new Map([
 /** A reason that is one of our codes becomes a sentence. Anyone's own words stay as they are. */
 export function reasonInWords(reason: string): string {
   return reason.replace(/^[a-z_]+(?=;|$)/, (code) => REASON_WORDS.get(code) ?? code);
+}
+
+/** Why the policy decided as it did, with a threshold's number where there is one. */
+export function policyInWords({ reason, explanation }: NonNullable<RunState['policy']>): string {
+  return explanation ? reason.replace(/^[^;]*/, () => explanation) : reasonInWords(reason);
+}
+
+/** Why the run ended or is held. */
+export function causeInWords({ status, reason, policy }: RunState): string | undefined {
+  const isVerdict = status === 'blocked' && reason !== undefined && policy?.reason.startsWith(reason);
+  return isVerdict ? (policy?.explanation ?? reasonInWords(reason)) : reason;
+}
+
+export function requirementInWords({ approvals, role, excludeRequester }: ReviewRequirement): string {
+  const people = approvals === 1 ? '1 person' : `${approvals} people`;
+  return `${people}${role ? ` with the role ${role}` : ''}${excludeRequester ? ', not the requester' : ''}`;
+}
+
+/** For a run that waits under a version of its policy that is no longer the active one. */
+export function policyChangeInWords({ policy }: RunState, { activeVersion }: { activeVersion?: string }): string {
+  const now = activeVersion === undefined ? 'no version is active' : `version ${activeVersion} is active`;
+  return `This request can no longer go ahead: it was made under version ${policy?.version} of policy ${policy?.id}, and now ${now}.`;
 }

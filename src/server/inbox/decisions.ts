@@ -9,7 +9,7 @@ const answer = z.object({ argsDigest: z.string(), reason: z.string().optional() 
 const decisionSchema = z.discriminatedUnion(
   'decision',
   [
-    answer.extend({ decision: z.enum(['approve', 'reject', 'not_done']) }),
+    answer.extend({ decision: z.enum(['approve', 'reject', 'recheck', 'not_done']) }),
     answer.extend({ decision: z.literal('done'), reference: z.string("give the provider's reference") }),
   ],
   'expected approve, reject, done or not_done',
@@ -21,12 +21,15 @@ export async function decide({ client, reviews, session }: Visit, runId: string,
   const vote = { reviewer: session.reviewer, argsDigest: given.argsDigest, reason: given.reason };
   switch (given.decision) {
     case 'approve': {
-      const { args } = await client.get(runId).details();
+      const { args, state } = await client.get(runId).details();
+      await reviews.assertPolicyIsCurrent(state);
       if (args !== undefined) return reviews.approve(runId, vote);
       throw new GuardedError('DIGEST_MISMATCH', 'The arguments cannot be shown, so the request cannot be approved.');
     }
     case 'reject':
       return reviews.reject(runId, vote);
+    case 'recheck':
+      return reviews.recheck(runId);
     case 'done':
       return reviews.resolve(runId, { ...vote, resolution: 'done', reference: given.reference });
     case 'not_done':

@@ -35,6 +35,10 @@ export function whyNoProposal({ actions, session: { reviewer } }: Visit, state: 
   return mayReject(reviewer, state) ? undefined : whyCannotVote(reviewer, state);
 }
 
+export function mayPropose(visit: Visit, state: RunState): boolean {
+  return !whyNoProposal(visit, state);
+}
+
 /** Checks all that can be checked, then rejects the run and starts its successor, whose ID it returns. */
 export async function propose(visit: Visit, runId: string, form: Form): Promise<string> {
   const { client, reviews, actions, session } = visit;

@@ -7,7 +7,7 @@ import { editableJson, proposalPage } from './pages/proposal.js';
 import { runPage } from './pages/run.js';
 import { timelinePage } from './pages/timeline.js';
 import { MAX_PROPOSAL_BYTES, propose, whyNoProposal } from './proposals.js';
-import { readRunView, revisionOf } from './run-view.js';
+import { readPolicyChange, readRunView, revisionOf } from './run-view.js';
 import { SharedPages } from './shared-pages.js';
 import type { App } from './site.js';
 import { statusOf } from './statuses.js';
@@ -29,9 +29,10 @@ export function routeRuns(app: App): void {
     return c.redirect(links.run(client.get(c.req.query('id')?.trim() ?? '').id), 303);
   });
   app.get('/runs/:id', async (c) => c.html(runPage(c.var.visit, await readRunView(c.var.visit, c.req.param('id')))));
-  app.get('/runs/:id/revision', async (c) =>
-    c.text(revisionOf(await c.var.visit.client.get(c.req.param('id')).status())),
-  );
+  app.get('/runs/:id/revision', async (c) => {
+    const state = await c.var.visit.client.get(c.req.param('id')).status();
+    return c.text(revisionOf({ state, ...(await readPolicyChange(c.var.visit, state)) }));
+  });
   routeDecisions(app);
   routeProposals(app);
   routeEvidence(app);

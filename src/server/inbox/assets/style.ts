@@ -67,8 +67,9 @@ form.account { display: flex; flex: 1 1 0; min-width: 0; align-items: center; ju
 .card { padding: 1.1rem 1.25rem; border: 1px solid var(--line); border-radius: 10px; background: var(--card); }
 .card .note { margin: 0; }
 .narrow { max-width: 28rem; margin: 8vh auto 0; padding: 1.75rem; }
-.columns { grid-template-columns: minmax(0, 1fr) 19rem; grid-template-rows: auto 1fr; align-items: start; }
-.columns > .card { grid-area: 1 / 2 / span 2; }
+.columns { grid-template-columns: minmax(0, 1fr) 19rem; align-items: start; }
+.columns.even { grid-template-columns: repeat(2, minmax(0, 1fr)); }
+.amount { display: inline-block; font-variant-numeric: tabular-nums; font-weight: 400; }
 
 .facts > div { display: grid; grid-template-columns: 9rem minmax(0, 1fr); gap: 0 1rem; align-items: baseline; padding: 0.25rem 0; }
 .facts dt { color: var(--quiet); }
@@ -80,6 +81,13 @@ form.account { display: flex; flex: 1 1 0; min-width: 0; align-items: center; ju
 .json code { font-size: 1rem; }
 /* Stacked combining marks must not draw over another field. */
 .facts dd, .facts dt, .words { overflow: hidden; }
+.votes time span { display: inline-block; font-size: 0.82rem; }
+.changes { width: 100%; table-layout: fixed; border-collapse: collapse; }
+.changes :is(th, td) { padding: 0.4rem 0.5rem; border-bottom: 1px solid var(--line); text-align: left; vertical-align: baseline; overflow: hidden; }
+.changes th { color: var(--quiet); font-weight: normal; }
+.changes tr > :first-child { padding-left: 0; }
+.changes .before { background: var(--bad-wash); }
+.changes .after { background: var(--good-wash); }
 .votes li { padding: 0.5rem 0 0; border-top: 1px solid var(--line); }
 .votes li + li { margin-top: 0.5rem; }
 
@@ -95,6 +103,7 @@ button[aria-disabled] { opacity: 0.6; cursor: progress; }
 .primary { border-color: var(--accent); background: var(--accent); color: var(--on-accent); }
 .danger { border-color: var(--bad); color: var(--bad); }
 .buttons { display: flex; flex-wrap: wrap; align-items: center; gap: 0.75rem; }
+.decision { display: flex; flex-wrap: wrap; align-items: center; justify-content: space-between; gap: 0.75rem; }
 .buttons > a:not(.button) { margin-left: auto; padding: 0.4rem 0; }
 
 .filters { margin: 0.25rem 0 0.75rem; }
@@ -122,13 +131,21 @@ button[aria-disabled] { opacity: 0.6; cursor: progress; }
   .bar { padding-top: 0.6rem; }
   .bar nav { order: 1; width: 100%; justify-content: space-between; gap: 0 0.5rem; font-size: 0.875rem; }
   .columns, .runs li { grid-template-columns: minmax(0, 1fr); }
-  .columns > .card { grid-area: auto; }
+  .columns.even { grid-template-columns: minmax(0, 1fr); }
+  main { padding-top: 1rem; }
+  h1 { font-size: 1.3rem; }
   .account .quiet { display: none; }
   .card, .runs li { padding-inline: 1rem; }
   .facts:not(.stacked) > div { grid-template-columns: 6rem minmax(0, 1fr); }
   .facts.json > div { grid-template-columns: minmax(0, 1fr); }
   .standing { flex-flow: row wrap; align-items: center; gap: 0.6rem; }
   .buttons button { flex: 1; }
+  .decision > * { width: 100%; text-align: center; }
+  /* Approve and Reject stay under the thumb, however long the arguments are. */
+  .pinned { position: fixed; z-index: 1; inset: auto 0 0; padding: 0.6rem 1rem; border-top: 1px solid var(--line); background: var(--card); }
+  html:has(.pinned) { scroll-padding-bottom: 5rem; }
+  html:has(.pinned) main { padding-bottom: 6rem; }
+  html:has(.pinned) #news { bottom: 4.75rem; }
   .buttons > a:not(.button) { width: 100%; text-align: center; }
 }
 `;

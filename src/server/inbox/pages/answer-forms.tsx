@@ -1,9 +1,8 @@
 /** @jsxRuntime automatic @jsxImportSource hono/jsx */
 import type { Child } from 'hono/jsx';
 import { MAX_REASON_LENGTH } from '../../../protocol/verdict.js';
-import { hasVoted, mayReject, whyCannotVote } from '../eligibility.js';
+import { hasVoted, whyCannotVote } from '../eligibility.js';
 import type { Form } from '../forms.js';
-import { whyNoProposal } from '../proposals.js';
 import { isCoolingOff, type RunView } from '../run-view.js';
 import type { Visit } from '../site.js';
 import { Card, PostForm } from './layout.js';
@@ -28,7 +27,7 @@ export function ReasonField({ label, value }: { label: string; value: string | u
   );
 }
 
-function DecisionForm({ visit, view: { state }, children }: Props & { children: Child }) {
+export function DecisionForm({ visit, view: { state }, children }: Props & { children: Child }) {
   return (
     <PostForm visit={visit} to={visit.links.run(state.id, '/decision')} argsDigest={state.argsDigest}>
       {children}
@@ -38,48 +37,6 @@ function DecisionForm({ visit, view: { state }, children }: Props & { children: 
 
 function whyNoVote({ visit: { session }, view: { state } }: Props): string | undefined {
   return whyCannotVote(session.reviewer, state)?.message;
-}
-
-function whyNoApproval(props: Props): string | undefined {
-  const { state, args } = props.view;
-  if (hasVoted(props.visit.session.reviewer, state.review?.approvedBy)) {
-    return 'You have approved this. It waits for someone else.';
-  }
-  return whyNoVote(props) ?? (args === undefined ? 'It cannot be approved without its arguments.' : undefined);
-}
-
-export function ReviewForm(props: Props) {
-  const { visit, view, typed } = props;
-  const { state } = view;
-  const obstacle = whyNoApproval(props);
-  const missing = (state.review?.approvals ?? 1) - (state.review?.approvedBy.length ?? 0);
-  const consequence =
-    missing > 1 ? `After yours, it needs ${missing - 1} more.` : 'With your approval, it runs at once.';
-  return (
-    <Card title="Your decision">
-      <p>
-        <Text value={obstacle ?? `${consequence} A rejection is final.`} />
-      </p>
-      {mayReject(visit.session.reviewer, state) && (
-        <DecisionForm {...props}>
-          <ReasonField label="Reason" value={typed.reason} />
-          <div class="buttons">
-            {!obstacle && (
-              <button type="submit" name="decision" value="approve" class="primary">
-                Approve
-              </button>
-            )}
-            <button type="submit" name="decision" value="reject" class="danger">
-              Reject
-            </button>
-            {view.request && !whyNoProposal(visit, state) && (
-              <a href={visit.links.run(state.id, '/proposal')}>Reject and propose other arguments</a>
-            )}
-          </div>
-        </DecisionForm>
-      )}
-    </Card>
-  );
 }
 
 export function ResolutionForms(props: Props) {

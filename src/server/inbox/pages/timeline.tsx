@@ -4,7 +4,7 @@ import type { RunState } from '../../../protocol/state.js';
 import type { Visit } from '../site.js';
 import { Card, type Page, page } from './layout.js';
 import { RunHeading } from './run.js';
-import { Code, Text, Time } from './values.js';
+import { Text, Time } from './values.js';
 
 export function timelinePage(visit: Visit, state: RunState, entries: TimelineEntry[]): Page {
   return page(
@@ -12,21 +12,23 @@ export function timelinePage(visit: Visit, state: RunState, entries: TimelineEnt
     { title: `Timeline of ${state.id}` },
     <>
       <RunHeading visit={visit} state={state} tab="/timeline" />
-      <Card title="Events that Core has signed">
+      <Card title="What happened">
         <ol class="timeline">
-          {entries.map(({ at, eventType, attested, summary }) => (
+          {entries.map(({ at, attested, summary }) => (
             <li class={attested ? 'attested' : undefined}>
               <p class="words">
                 <Text value={summary} />
               </p>
               <p class="quiet small">
-                <Time at={at} exact /> · <Code value={eventType} /> · {attested ? 'attested' : 'not attested'}
+                <Time at={at} exact />
+                {attested && ' · signed by a trusted key'}
               </p>
             </li>
           ))}
         </ol>
         <p class="quiet small">
-          Only attested events give authority. Check the downloaded evidence offline with <code>guarded verify</code>.
+          Only a step signed by a trusted key counts. An auditor can check the downloaded evidence with{' '}
+          <code>guarded verify</code>.
         </p>
       </Card>
     </>,

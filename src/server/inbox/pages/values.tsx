@@ -2,9 +2,9 @@
 // Values on a page. Whatever a model, a service or a person wrote goes through `Text`.
 
 import type { Child } from 'hono/jsx';
-import ms from 'ms';
 import { isObject, type Json } from '../../../protocol/json.js';
 import { revealText } from '../../../protocol/text.js';
+import { relativeText, utcText } from '../../../protocol/time-text.js';
 
 export function hasHidden(text: string): boolean {
   return revealText(text) !== text;
@@ -26,12 +26,10 @@ export function Code({ value }: { value: string | undefined }) {
 
 /** "in 3 days", with the exact time on hover or, with `exact`, beside it. */
 export function Time({ at, exact }: { at: string; exact?: boolean }) {
-  const aheadMs = Date.parse(at) - Date.now();
-  const span = Math.abs(aheadMs) < 60_000 ? 'under a minute' : ms(Math.abs(aheadMs), { long: true });
-  const utc = `${at.slice(0, 19).replace('T', ' ')} UTC`;
+  const utc = utcText(at);
   return (
     <time datetime={at} title={utc}>
-      {aheadMs > 0 ? `in ${span}` : `${span} ago`}
+      {relativeText(at, Date.now())}
       {exact && <span class="quiet"> ({utc})</span>}
     </time>
   );

@@ -1,0 +1,76 @@
+/** @jsxRuntime automatic @jsxImportSource hono/jsx */
+import { hasVoted, mayReject, whyCannotVote } from '../eligibility.js';
+import type { Form } from '../forms.js';
+import { mayPropose } from '../proposals.js';
+import type { RunView } from '../run-view.js';
+import type { Visit } from '../site.js';
+import { DecisionForm, ReasonField } from './answer-forms.js';
+import { Card } from './layout.js';
+import { Text } from './values.js';
+
+interface Props {
+  visit: Visit;
+  view: RunView;
+  typed: Form;
+}
+
+function whyNoApproval({ visit: { session }, view: { state, args } }: Props): string | undefined {
+  if (hasVoted(session.reviewer, state.review?.approvedBy)) return 'You have approved this. It waits for someone else.';
+  const refusal = whyCannotVote(session.reviewer, state)?.message;
+  return refusal ?? (args === undefined ? 'It cannot be approved without its arguments.' : undefined);
+}
+
+function consequenceOf({ state: { review }, isPolicyUnknown }: RunView): string {
+  const others = (review?.approvals ?? 1) - (review?.approvedBy.length ?? 0) - 1;
+  if (others > 0) return `After yours, it needs ${others} more.`;
+  const doubt = isPolicyUnknown ? ' The policy cannot be read just now, and may have changed.' : '';
+  return `Yours is the last approval. It then goes ahead, if the final checks pass.${doubt}`;
+}
+
+export function ReviewForm(props: Props) {
+  const { visit, view, typed } = props;
+  const { state } = view;
+  if (view.policyChange) return <OutdatedForm {...props} />;
+  const obstacle = whyNoApproval(props);
+  return (
+    <Card title="Your decision">
+      <p>
+        <Text value={obstacle ?? `${consequenceOf(view)} A rejection is final.`} />
+      </p>
+      {mayReject(visit.session.reviewer, state) && (
+        <DecisionForm {...props}>
+          <ReasonField label="Reason" value={typed.reason} />
+          <div class="decision">
+            <div class={obstacle ? 'buttons' : 'buttons pinned'}>
+              {!obstacle && (
+                <button type="submit" name="decision" value="approve" class="primary">
+                  Approve
+                </button>
+              )}
+              <button type="submit" name="decision" value="reject" class="danger">
+                Reject
+              </button>
+            </div>
+            {view.request && mayPropose(visit, state) && (
+              <a href={visit.links.run(state.id, '/proposal')}>Reject and propose other arguments</a>
+            )}
+          </div>
+        </DecisionForm>
+      )}
+    </Card>
+  );
+}
+
+/** The run would notice by itself, but perhaps only in an hour. */
+function OutdatedForm(props: Props) {
+  return (
+    <Card title="Your decision">
+      <p>An approval would not count. Close this request, and it can then be asked again under the current policy.</p>
+      <DecisionForm {...props}>
+        <button type="submit" name="decision" value="recheck" class="primary">
+          Close this request
+        </button>
+      </DecisionForm>
+    </Card>
+  );
+}
