@@ -9,6 +9,7 @@ import { isPastAuthorisation, nextStage } from '../authority/next-stage.js';
 import { timeOf } from '../authority/record.js';
 import { deadlineOf } from '../authority/terms.js';
 import { claim } from '../ledger/claim.js';
+import { areStillWithoutEffect } from '../ledger/lineage.js';
 import { noteApproval } from '../ledger/review-slot.js';
 import { type ErrorCode, GuardedError } from '../protocol/errors.js';
 import { type Attestation, PREPARATION_MS } from '../protocol/progress.js';
@@ -107,7 +108,8 @@ async function claimAndCall(run: RunContext, reading: Reading): Promise<Handover
   // A claim that others would not trust, or that Core stored after the run's deadline, is no authority to call.
   const { event } = claimed;
   const isTrusted = log.record.claim?.event.id === event.id && log.record.claim.statement !== undefined;
-  if (isTrusted && timeOf(event) < deadlineMs && Date.now() <= notAfterMs) {
+  const isOnlyEffect = await areStillWithoutEffect(reading.earlierAttempts ?? []);
+  if (isTrusted && isOnlyEffect && timeOf(event) < deadlineMs && Date.now() <= notAfterMs) {
     await invokeTool(run, action, { commitment: event.commitment, notAfterMs });
   } else {
     await signalRun(run.runId, { unrecorded: attestNeverCalled(run, event.commitment) });

@@ -9,9 +9,9 @@ import type { Activities, OutcomeReport } from '../protocol/progress.js';
 import type { RunState } from '../protocol/state.js';
 import type { Environment } from './environment.js';
 import { recordObservation } from './observe.js';
+import { signalOrAmend } from './support/amend.js';
 import { activityFailure, diagnose, isPassing, readable, toFailure, toGuardedError } from './support/failure.js';
 import { decisionInMemo } from './support/read-back.js';
-import { signalOrAmend } from './support/tell-run.js';
 
 /** Attests an outcome that someone reported, such as a provider's webhook. What it throws, Temporal tries again. */
 export async function recordOutcome(env: Environment, report: OutcomeReport): ReturnType<Activities['recordOutcome']> {

@@ -5,6 +5,7 @@ import { isErrorCode } from '../protocol/errors.js';
 import type { Reviewer } from '../protocol/request.js';
 import { initialState, type RunState, type RunStatus, type Vote } from '../protocol/state.js';
 import { explanationOf } from './explanation.js';
+import { paidTwiceWith } from './other-effects.js';
 import { countedVotes, votesNeeded } from './quorum.js';
 import { type DecisionRecord, timeOf } from './record.js';
 import { type Standing, standingOf } from './standing.js';
@@ -117,6 +118,8 @@ function claimedState(record: DecisionRecord, standing: Standing): Partial<RunSt
       at: iso(timeOf(outcome.event)),
     },
     resolvedBy: resolution && toVote(resolution),
-    incident: decline && 'receipt_after_decline',
+    correctedFrom: standing.correctedFrom,
+    incident: standing.isIncident ? 'receipt_after_decline' : undefined,
+    paidTwiceWith: paidTwiceWith(record, reference),
   };
 }

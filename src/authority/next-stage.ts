@@ -122,7 +122,7 @@ function afterClaim({ record, nowMs, lookUps }: Situation, standing: Standing): 
       return isDue ? { name: 'observe', hasReceipt: false } : { name: 'awaitReconciliation' };
     }
     case 'executed': {
-      const lacksIncident = standing.decline && aboutClaim(record, 'incident').length === 0;
+      const lacksIncident = standing.isIncident && aboutClaim(record, 'incident').length === 0;
       if (lacksIncident) return { name: 'recordIncident', claim: standing.claim };
       const lacksOutcome = lookUps && lookUps.lastAtMs === undefined && !standing.outcome;
       return lacksOutcome ? { name: 'observe', hasReceipt: true } : { name: 'end' };

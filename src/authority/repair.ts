@@ -3,7 +3,7 @@
 import type { StatementOf } from '../evidence/statements.js';
 import { wasRejected } from './lineage.js';
 import { type DecisionRecord, timeOf } from './record.js';
-import { aboutClaim } from './standing.js';
+import { aboutClaim, standingOf } from './standing.js';
 
 export interface Damage {
   /** What Core has of the run. `undefined` if it has lost the whole decision. */
@@ -47,12 +47,26 @@ function missingFacts({ remembered, unrecorded }: Damage, stored: DecisionRecord
     );
   const keyOf = (fact: CallFact): string =>
     JSON.stringify(fact.purpose === 'outcome' ? [fact.observer, fact.outcome, fact.asOf] : fact.purpose);
-  const known = [...remembered.flatMap(factsOf), ...unrecorded]
+  const known = [...lostLateFinds(remembered, stored), ...remembered.flatMap(factsOf), ...unrecorded]
     // A decline permits a successor, so it is restored only for the very claim that it was about.
     .filter(({ purpose, claim }) => purpose !== 'decline' || claim === stored?.claim?.event.commitment);
   const missing = new Map(known.map((fact) => [keyOf(fact), fact]));
   for (const fact of stored ? factsOf(stored) : []) missing.delete(keyOf(fact));
   return [...missing.values()];
+}
+
+/**
+ * A run whose late find was lost would stand as declined again, and permit a successor. A worker's key cannot sign
+ * for the person, so the find comes back as a receipt that names them as its observer.
+ */
+function lostLateFinds(remembered: readonly DecisionRecord[], stored: DecisionRecord | undefined): CallFact[] {
+  // No finding depends on the time of reading.
+  if (stored && standingOf(stored, 0)?.status === 'executed') return [];
+  return remembered.flatMap((record) => {
+    const { claim, reference, decline, resolution } = standingOf(record, 0) ?? {};
+    if (!claim || !reference || !decline || !resolution) return [];
+    return { purpose: 'receipt', claim, reference, observer: resolution.statement.reviewer.id };
+  });
 }
 
 /** A lost rejection is restored even beside another ending, since it binds every successor. */

@@ -9,7 +9,7 @@ import { requestersOf, requirementsOf } from './terms.js';
 // A claim that no trusted worker made names no times, so people wait out a slow tool.
 const FOREIGN_COOLING_OFF_MS = 15 * 60_000;
 
-type Settling = 'receipt' | 'decline' | 'unknown' | 'outcome' | 'resolution' | 'incident';
+type Settling = 'receipt' | 'decline' | 'unknown' | 'outcome' | 'resolution' | 'incident' | 'other_effect';
 
 export interface Standing {
   status: 'dispatching' | 'ambiguous' | 'executed' | 'declined';
@@ -21,11 +21,17 @@ export interface Standing {
   resolvableAtMs: number;
   notDone: Attested<'resolution'>[];
   reference?: string;
-  /** A person's word that it was done, when there is no receipt. */
+  /** The event that gives `reference`. */
+  referenceEventId?: string;
+  /** A person's word that it was done, as last corrected, when there is no receipt. */
   resolution?: Attested<'resolution'>;
+  /** The reference that `resolution` replaced. */
+  correctedFrom?: string;
   outcome?: Attested<'outcome'>;
-  /** Kept beside a later receipt, which makes an incident of it. */
+  /** Kept when the effect turns up after all, since a successor may have been started on it. */
   decline?: { by: 'provider' | 'worker' | 'people'; eventId: string };
+  /** Whether the run was executed after all, when it had been declined. */
+  isIncident: boolean;
 }
 
 /** The statements of one purpose about the record's claim, and no other claim. */
@@ -64,8 +70,10 @@ export function standingOf(record: DecisionRecord, nowMs: number): Standing | un
     : lastVoteNeeded && { by: 'people' as const, eventId: lastVoteNeeded.event.id };
 
   const [receipt] = aboutClaim(record, 'receipt');
-  const [resolution] = receipt ? [] : counted(resolutions.filter((vote) => vote.statement.reference !== undefined));
+  const done = resolutions.filter((vote) => vote.statement.reference !== undefined && counted([vote]).length > 0);
+  const [resolution, corrected] = receipt ? [] : withCorrections(done).reverse();
   const reference = (receipt ?? resolution)?.statement.reference;
+  const wasDeclinedFirst = declined !== undefined || (lastVoteNeeded && cameFirst(lastVoteNeeded, receipt, done[0]));
   const outcome = standingOutcome(aboutClaim(record, 'outcome'));
 
   const facts = {
@@ -74,12 +82,37 @@ export function standingOf(record: DecisionRecord, nowMs: number): Standing | un
     resolvableAtMs,
     notDone,
     reference,
+    referenceEventId: (receipt ?? resolution)?.event.id,
     resolution,
+    correctedFrom: corrected?.statement.reference,
     outcome,
     decline,
+    isIncident: reference !== undefined && wasDeclinedFirst === true,
   };
   if (reference !== undefined) return { status: 'executed', ...facts };
   if (decline) return { status: 'declined', ...facts };
   const isUnknown = !claim || aboutClaim(record, 'unknown').length > 0 || nowMs > overdueAtMs;
   return { status: isUnknown ? 'ambiguous' : 'dispatching', ...facts };
+}
+
+/** The first "done", and then each correction of the one before. Any other "done" came second, and changes nothing. */
+function withCorrections(done: readonly Attested<'resolution'>[]): Attested<'resolution'>[] {
+  const chain: Attested<'resolution'>[] = [];
+  let next = done.find(({ statement }) => statement.corrects === undefined) ?? done[0];
+  while (next && !chain.includes(next)) {
+    const { id } = next.event;
+    chain.push(next);
+    next = done.find(({ statement }) => statement.corrects === id);
+  }
+  return chain;
+}
+
+/** Whether people's "not done" stood before the effect was known. One that only raced with the news is no incident. */
+function cameFirst(
+  notDone: Attested<'resolution'>,
+  receipt: Attested<'receipt'> | undefined,
+  done: Attested<'resolution'> | undefined,
+): boolean {
+  if (done && (!receipt || timeOf(done.event) <= timeOf(receipt.event))) return done.statement.afterDecline === true;
+  return receipt !== undefined && timeOf(notDone.event) <= timeOf(receipt.event);
 }

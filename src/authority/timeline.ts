@@ -69,10 +69,13 @@ function sentenceOf(statement: Statement): string {
       return `${statement.observer} saw ${statement.reference} as ${statement.outcome}.`;
     case 'resolution': {
       const finding = statement.reference === undefined ? 'not done' : `done (${statement.reference})`;
-      return `${statement.reviewer.id} found it ${finding}${because(statement.reason)}`;
+      const verb = statement.corrects ? `corrected the reference to ${statement.reference}` : `found it ${finding}`;
+      return `${statement.reviewer.id} ${verb}${statement.afterDecline ? ' after all' : ''}${because(statement.reason)}`;
     }
     case 'fence':
       return 'Core was restored from a backup, and the tool may have been called before that. It is never called again.';
+    case 'other_effect':
+      return `Another attempt, ${statement.run}, had its effect: ${statement.reference}`;
     case 'incident':
       return 'Incident: a receipt turned up after the run had been declined.';
   }

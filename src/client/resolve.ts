@@ -1,43 +1,114 @@
 import { z } from 'zod';
 import { parseOrThrow } from '../action/parse.js';
 import { referenceSchema } from '../action/schemas.js';
+import { isBehind, runsBehind, signalOrAmend } from '../activities/support/amend.js';
 import { evidenceState } from '../authority/evidence-state.js';
+import { type Finding, notAmbiguous, whyExecuted } from '../authority/finding.js';
 import { standingOf } from '../authority/standing.js';
-import { GuardedError } from '../protocol/errors.js';
-import type { RunState } from '../protocol/state.js';
+import type { VerifiedEvent } from '../evidence/event.js';
+import type { DecisionLog } from '../ledger/decision-log.js';
+import { recordFinding } from '../ledger/findings.js';
+import { readOtherAttempts, shareEffect } from '../ledger/other-attempts.js';
+import { GuardedError, hasCode } from '../protocol/errors.js';
+import { isFinal, type RunState } from '../protocol/state.js';
 import type { Attester } from './attester.js';
-import { assertEligible, includes, type RejectOptions, refuseSecondVote, rejectSchema } from './votes.js';
+import type { GuardedClient } from './guarded-client.js';
+import { fromTemporal } from './temporal-errors.js';
+import { assertEligible, type RejectOptions, rejectSchema } from './votes.js';
+import { watchBriefly } from './watch.js';
 
-export type ResolveOptions = RejectOptions & ({ resolution: 'done'; reference: string } | { resolution: 'not_done' });
+export type ResolveOptions = RejectOptions &
+  (
+    | {
+        resolution: 'done';
+        reference: string;
+        /** To mend a reference that a person mistyped: the one that the run shows now. */
+        corrects?: string;
+      }
+    | { resolution: 'not_done' }
+  );
 
 const resolveSchema = z.discriminatedUnion('resolution', [
-  rejectSchema.extend({ resolution: z.literal('done'), reference: referenceSchema }),
+  rejectSchema.extend({
+    resolution: z.literal('done'),
+    reference: referenceSchema,
+    corrects: referenceSchema.optional(),
+  }),
   rejectSchema.extend({ resolution: z.literal('not_done') }),
 ]);
 
-export async function resolveRun(attester: Attester, runId: string, options: ResolveOptions): Promise<RunState> {
-  const finding = parseOrThrow(resolveSchema, options, 'INVALID_REQUEST', 'The resolution');
-  const { reason } = finding;
-  const { log, reviewer } = await attester.loadFor(runId, finding);
-  const issuedAtMs = Date.now();
-  const standing = standingOf(log.record, issuedAtMs);
-  const claim = log.record.claim?.event.commitment;
-  if (!claim || standing?.status !== 'ambiguous')
-    throw new GuardedError('NOT_AMBIGUOUS', `Run ${runId} is not ambiguous.`);
-  assertEligible(log, reviewer);
+export async function resolveRun(
+  attester: Attester,
+  client: GuardedClient,
+  runId: string,
+  options: ResolveOptions,
+): Promise<RunState> {
+  const given = parseOrThrow(resolveSchema, options, 'INVALID_REQUEST', 'The resolution');
+  const { log, reviewer } = await attester.loadFor(runId, given);
+  if (log.record.claim) assertEligible(log, reviewer);
+  const finding: Finding = { ...given, reviewer };
+  if (finding.reference !== undefined) await assertIsNoOtherAttempts(log, finding.reference);
 
-  const reference = finding.resolution === 'done' ? finding.reference : undefined;
-  const hasVoted = (state = evidenceState(log.record, issuedAtMs)): boolean =>
-    includes(state.claim?.notDoneBy, reviewer);
-  if (!reference && hasVoted()) await refuseSecondVote(attester, log, 'resolution');
-  if (!reference && issuedAtMs < standing.resolvableAtMs) throw coolingOff(runId, standing.resolvableAtMs);
-  const event = await log.store({ purpose: 'resolution', claim, reference, reviewer, reason, issuedAtMs });
-  // Core's clock is the one that counts, and it may be behind ours.
-  if (!reference && !hasVoted()) throw coolingOff(runId, standing.resolvableAtMs);
-  return attester.announce(log, 'resolution', event, (state) => !reference && hasVoted(state));
+  const event = await recordFinding(log, finding).catch(async (error: unknown) => {
+    // People try again when nothing seems to happen, which may be because the run never heard of the first try.
+    if (hasCode(error, 'NOT_AMBIGUOUS', 'ALREADY_VOTED')) await catchUp(client, [log]);
+    throw error;
+  });
+  // The run's worker does the same before the run ends, so a failure here only delays it.
+  const others = await shareEffect(log).catch(unlessGuarded);
+  const [state] = await Promise.all([announce(client, log, event), catchUp(client, others ?? [])]);
+  if (finding.reference === undefined) await assertNotOverruled(log);
+  return state;
 }
 
-function coolingOff(runId: string, resolvableAtMs: number): GuardedError {
-  const message = `A frozen worker could still make the call of run ${runId}. "Not done" counts from ${new Date(resolvableAtMs).toISOString()}.`;
-  return new GuardedError('COOLING_OFF', message, { retryAfterMs: Math.max(0, resolvableAtMs - Date.now()) });
+/** Whoever searches the provider for an order finds the successor's payment too. That is no second one. */
+async function assertIsNoOtherAttempts(log: DecisionLog, reference: string): Promise<void> {
+  // A find must be recorded even when another attempt cannot be read.
+  const others = (await readOtherAttempts(log).catch(unlessGuarded)) ?? [];
+  const owner = others.find(({ record }) => standingOf(record, Date.now())?.reference === reference);
+  if (!owner) return;
+  const message = `${reference} is the reference of run ${owner.record.request.run}, another attempt of this operation`;
+  throw new GuardedError('REFERENCE_MISMATCH', `${message}. Look for an effect under this run's own provider key.`);
+}
+
+/** "Done" outranks "not done" in whichever order they were stored, so it is the "not done" that has lost a race. */
+async function assertNotOverruled(log: DecisionLog): Promise<void> {
+  await log.refresh().catch(unlessGuarded);
+  const standing = standingOf(log.record, Date.now());
+  if (standing?.status === 'executed') throw notAmbiguous(log.record.request.run, whyExecuted(standing));
+}
+
+/** Tells the run, also if its workflow has closed or was terminated, and gives it a moment to show the news. */
+async function announce(client: GuardedClient, log: DecisionLog, event?: VerifiedEvent): Promise<RunState> {
+  const { temporal } = client;
+  const known = evidenceState(log.record, Date.now());
+  try {
+    // A review host may serve several task queues, so the run's own is asked for.
+    const { taskQueue } = await temporal.workflow
+      .getHandle(known.id)
+      .describe()
+      .catch(() => client);
+    await signalOrAmend(temporal, taskQueue, known.id, log.decisionId, { event: event?.text });
+  } catch (thrown) {
+    // An open workflow polls Core, and so makes up for a lost signal.
+    const shown = await client.get(known.id).status().catch(unlessGuarded);
+    if (shown && !shown.interrupted && !isFinal(shown.status)) return known;
+    const { code, message } = fromTemporal(thrown, temporal.options.namespace, known.id);
+    throw new GuardedError(
+      code,
+      `Your finding is recorded, but run ${known.id} does not show it yet. Send it again. ${message}`,
+    );
+  }
+  return watchBriefly(temporal, known, (shown) => !isBehind(shown, known));
+}
+
+/** For runs that the caller did not ask to change, so a failure is not the caller's concern. */
+async function catchUp(client: GuardedClient, logs: readonly DecisionLog[]): Promise<void> {
+  const behind = await runsBehind(client.temporal, logs).catch(() => []);
+  await Promise.allSettled(behind.map((log) => announce(client, log)));
+}
+
+function unlessGuarded(error: unknown): undefined {
+  if (!(error instanceof GuardedError)) throw error;
+  return undefined;
 }

@@ -8,6 +8,7 @@ import { GuardedError } from '../protocol/errors.js';
 import type { RunState } from '../protocol/state.js';
 import { policyChangeInWords } from '../protocol/wording.js';
 import { Attester, type AttesterOptions, assertUndecided } from './attester.js';
+import type { GuardedClient } from './guarded-client.js';
 import { type ResolveOptions, resolveRun } from './resolve.js';
 import { assertEligible, includes, type RejectOptions, refuseSecondVote, rejectSchema } from './votes.js';
 
@@ -38,9 +39,11 @@ const approveSchema = rejectSchema.extend({ argsDigest: z.string() });
  */
 export class ReviewClient {
   readonly #attester: Attester;
+  readonly #client: GuardedClient;
 
   constructor(options: ReviewClientOptions) {
     this.#attester = new Attester(options, 'review', options.reviewKey);
+    this.#client = options.client;
   }
 
   async approve(runId: string, options: ApproveOptions): Promise<RunState> {
@@ -75,10 +78,11 @@ export class ReviewClient {
 
   /**
    * Settles an ambiguous run. "Done" takes one person and the provider's reference. "Not done" takes as many
-   * people as the approval did, and counts only from the state's `claim.resolvableAt`.
+   * people as the approval did, and counts only from the state's `claim.resolvableAt`. "Done" is also taken
+   * for a declined run, and then stops its successor. Of two findings that race, one throws `NOT_AMBIGUOUS`.
    */
   async resolve(runId: string, options: ResolveOptions): Promise<RunState> {
-    return resolveRun(this.#attester, runId, options);
+    return resolveRun(this.#attester, this.#client, runId, options);
   }
 
   /** Set when a run waits for review under a policy that has changed since. Approving it would end it as refused. */

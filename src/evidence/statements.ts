@@ -107,8 +107,21 @@ export const statementSchema = z.discriminatedUnion('purpose', [
     reviewer: reviewerSchema,
     reason: reason.optional(),
     issuedAtMs: z.number(),
+    /** On a "done" that was given when the run stood as declined: a late find. */
+    afterDecline: z.literal(true).optional(),
+    /** The event of the "done" whose reference this one replaces. */
+    corrects: z.string().optional(),
   }),
   z.object({ purpose: z.literal('incident'), claim }),
+  // Another attempt of the operation had its effect, as `event` of its decision says.
+  z.object({
+    purpose: z.literal('other_effect'),
+    claim,
+    run: z.string(),
+    decision: z.string(),
+    event: z.string(),
+    reference: z.string(),
+  }),
   // Core was restored, and may have lost a claim of this run. It stands in for that claim.
   z.object({
     purpose: z.literal('fence'),
@@ -137,5 +150,6 @@ export const SIGNERS: Record<Purpose, readonly KeyRole[]> = {
   outcome: ['execution'],
   resolution: ['review'],
   incident: ['execution'],
+  other_effect: ['execution', 'review'],
   fence: ['execution'],
 };

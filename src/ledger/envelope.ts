@@ -53,6 +53,8 @@ function eventFieldsOf(statement: Statement, record: DecisionRecord): EventField
     }
     case 'incident':
       return ['incident_flagged', 'system', SYSTEM_ACTOR, { status: 'receipt_after_decline' }];
+    case 'other_effect':
+      return ['incident_flagged', 'system', SYSTEM_ACTOR, { status: 'other_attempt_executed' }];
     case 'chain':
       return ['telemetry_ingested', 'system', SYSTEM_ACTOR];
   }

@@ -1,4 +1,4 @@
-import type { DecisionRecord } from '../authority/record.js';
+import { type DecisionRecord, SYSTEM_ACTOR } from '../authority/record.js';
 import type { CoreClient, PublishedPolicy, WriteOptions } from '../core-client/core-client.js';
 import { assertSafeForRuns } from '../core-client/core-safety.js';
 import { unlessRefused } from '../core-client/refusal.js';
@@ -11,6 +11,7 @@ import { shareNext } from './share-next.js';
 import { createKey } from './slots.js';
 
 const MAX_REMEMBERED_EVENTS = 2000;
+const PROBE = { event_type: 'policy_evaluated', payload: { decision: 'probe' } } as const;
 
 export interface ChainCheck {
   valid: boolean;
@@ -96,9 +97,28 @@ export class Ledger {
    * `policy_evaluated`, since Core refuses a second one.
    */
   async probe(decisionId: string, key: string): Promise<VerifiedEvent | undefined> {
-    const probe = { event_type: 'policy_evaluated', payload: { decision: 'probe' }, idempotency_key: key } as const;
     const unlessAbsent = unlessRefused('policy_already_evaluated', 'idempotency_conflict');
-    return this.core.appendEvent(decisionId, probe, this.write).catch(unlessAbsent);
+    return this.core.appendEvent(decisionId, { ...PROBE, idempotency_key: key }, this.write).catch(unlessAbsent);
+  }
+
+  /**
+   * The ID of a run's decision, if Core has one. Core cannot be asked by key, but it refuses a probe of `known`
+   * when another decision holds the key, and gives that decision to whoever then creates one under it.
+   */
+  async findDecision(runId: string, known: DecisionRecord): Promise<string | undefined> {
+    // A probe would write to a decision that has no verdict. Only a stranger's claim or a fence can precede one.
+    if (!known.relevant.some(({ type }) => type === 'policy_evaluated')) return undefined;
+    const idempotency_key = createKey(runId);
+    const isTaken = await this.core
+      .appendEvent(known.subject.decision, { ...PROBE, idempotency_key }, this.write)
+      .catch(unlessRefused('policy_already_evaluated'))
+      .then(
+        () => false,
+        (error: unknown) => unlessRefused('idempotency_conflict')(error) ?? true,
+      );
+    if (!isTaken) return undefined;
+    const lookUp = { decision_type: 'look-up', agent: { id: SYSTEM_ACTOR }, idempotency_key };
+    return (await this.core.createDecision(lookUp, this.write)).event.decisionId;
   }
 
   /** A check of the whole chain that begins after this call. */

@@ -14,6 +14,10 @@ export function slotKey(decisionId: string, slot: Slot): string {
   return `guarded:${slot}:${decisionId}`;
 }
 
+export function findingKey(decisionId: string, number: number): string {
+  return `guarded:finding:${number}:${decisionId}`;
+}
+
 /** Only the signer knows it beforehand, so nobody can fill it with junk. */
 export function attestationKey({ signature }: Attestation): string {
   return `guarded:attestation:${sha256(signature)}`;

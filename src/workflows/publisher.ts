@@ -1,5 +1,6 @@
 import {
   getExternalWorkflowHandle,
+  patched,
   setCurrentDetails,
   startChild,
   upsertMemo,
@@ -26,7 +27,8 @@ export class Publisher {
     run.progress.state = state;
     if (JSON.stringify(state) === JSON.stringify(before)) return;
 
-    const isTransition = state.status !== before.status || state.outcome !== before.outcome;
+    const isTransition =
+      state.status !== before.status || state.outcome !== before.outcome || hasNewEffect(before, state);
     if (isTransition) run.sequence += 1;
     upsertMemo({ run: { state, sequence: run.sequence } } satisfies RunMemo);
     setCurrentDetails(currentDetails(state));
@@ -84,4 +86,11 @@ export class Publisher {
     // A watcher that has gone, or a delivery that a reset starts again, is no concern of the run's.
     this.#sent.push(sending.catch(() => undefined));
   }
+}
+
+/** A second payment, or another reference for the one, changes no status. Listeners must hear of it all the same. */
+function hasNewEffect(before: RunState, state: RunState): boolean {
+  const isPaidAgain = (state.paidTwiceWith?.length ?? 0) > (before.paidTwiceWith?.length ?? 0);
+  const isCorrected = state.correctedFrom !== undefined && state.receipt?.reference !== before.receipt?.reference;
+  return (isPaidAgain || isCorrected) && patched('effect-transitions');
 }

@@ -10,6 +10,7 @@ import { type ErrorCode, GuardedError } from '../../protocol/errors.js';
 import { recordCallResults } from './call-results.js';
 import { backOff, poll } from './delays.js';
 import { hold, holdForAnotherWorker, keepHeld } from './hold.js';
+import { endAfterTellingOthers } from './other-attempts.js';
 import type { Reading } from './read-proposal.js';
 import { REASONS } from './reasons.js';
 import type { Handover, RunContext } from './run-context.js';
@@ -62,7 +63,7 @@ async function handOver(run: RunContext, stage: Stage, reading: Reading | undefi
     case 'close':
       return closeRun(run, stage.statement, reading);
     case 'end':
-      return { next: { do: 'end' } };
+      return endAfterTellingOthers(run);
     case 'recordVerdict':
     case 'recordIncident':
       throw new GuardedError(

@@ -9,9 +9,10 @@ import type { Notice } from '../../protocol/progress.js';
 import type { Receipt } from '../../protocol/state.js';
 import { clipText } from '../../protocol/text.js';
 import { MAX_REASON_LENGTH } from '../../protocol/verdict.js';
+import { signalOrAmend } from './amend.js';
 import { type CallResult, keepUnrecorded, recordCallResults } from './call-results.js';
 import type { RunContext } from './run-context.js';
-import { bestEffort, signalOrAmend, signalRun } from './tell-run.js';
+import { bestEffort, signalRun } from './tell-run.js';
 
 const MAX_RECEIPT_BYTES = 32 * 1024;
 

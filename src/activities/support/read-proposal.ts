@@ -5,7 +5,8 @@ import type { ImplementedAction } from '../../action/define-action.js';
 import type { Situation } from '../../authority/next-stage.js';
 import type { PublishedPolicy } from '../../core-client/core-client.js';
 import { digestOf } from '../../evidence/hashes.js';
-import { readLineage } from '../../ledger/lineage.js';
+import type { DecisionLog } from '../../ledger/decision-log.js';
+import { lineageOf, readEarlierAttempts } from '../../ledger/lineage.js';
 import { evaluateRule } from '../../policy/evaluate.js';
 import { GuardedError, hasCode } from '../../protocol/errors.js';
 import type { JsonObject } from '../../protocol/json.js';
@@ -17,6 +18,7 @@ import type { RunContext } from './run-context.js';
 export interface Reading {
   proposal: Situation['proposal'];
   activePolicy?: PublishedPolicy;
+  earlierAttempts?: DecisionLog[];
 }
 
 export async function readProposal(run: RunContext, activePolicy: PublishedPolicy | undefined): Promise<Reading> {
@@ -27,12 +29,13 @@ export async function readProposal(run: RunContext, activePolicy: PublishedPolic
   if (!facts) return { proposal: 'ACTION_CHANGED' };
 
   const verdict = activePolicy && evaluate(activePolicy, run, facts);
+  const earlierAttempts = await readEarlierAttempts(env.ledger, runId, log.record.request.supersedes);
   const proposal = {
     digests: digestsOf(salt, request, args, facts),
     policy: { id: action.policy, activeDigest: activePolicy?.digest, verdict },
-    lineage: await readLineage(env.ledger, runId, log.record.request.supersedes),
+    lineage: lineageOf(earlierAttempts),
   };
-  return { proposal, activePolicy };
+  return { proposal, activePolicy, earlierAttempts };
 }
 
 /** The facts, unless a deploy has changed what the recorded arguments would mean. */

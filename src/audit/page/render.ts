@@ -111,6 +111,7 @@ function endingSection({ run }: Audit): Markup | undefined {
       [claim?.worker ? 'Started at' : 'Said to be started at', time(claim?.at)],
       ['Started by the system', text(claim?.worker)],
       ["Provider's reference", text(run.receipt?.reference)],
+      ['Corrected from', text(run.correctedFrom)],
       ['Confirmed by', person(run.resolvedBy)],
       ...(claim?.notDoneBy ?? []).map((vote): Row => ['Found not done by', person(vote)]),
       [

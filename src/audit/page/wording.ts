@@ -21,6 +21,7 @@ export function headline({ verdict, failures: [failure], audit }: BundleReport):
   if (failure) return { tone: 'bad', short: FAILURE_HEADLINES[failure.kind] };
   if (verdict === 'legacy') return { tone: 'caution', short: 'This record may be incomplete' };
   if (audit?.authorised) {
+    if (audit.run?.paidTwiceWith) return { tone: 'bad', short: 'Paid twice: another attempt took effect as well' };
     if (!audit.claimedOnce) return { tone: 'caution', short: 'Authorised, but started more than once on the record' };
     const isSettled = audit.run?.status === 'executed' && audit.run.outcome !== 'failed' && !audit.run.incident;
     if (isSettled) return { tone: 'good', short: 'This action was authorised, and started once' };
@@ -145,10 +146,14 @@ const OUTCOMES = {
   failed: 'It was later reported to have failed.',
 };
 
-export function endingAnswer({ status, declinedBy, outcome, resolvedBy, incident }: RunState): Answer {
+export function endingAnswer({ status, declinedBy, outcome, resolvedBy, incident, paidTwiceWith }: RunState): Answer {
   if (status === 'declined') return answer('neutral', 'Not done', DECLINES[declinedBy ?? 'provider']);
   if (status !== 'executed') return ENDINGS[status];
   const source = resolvedBy ? 'A person confirmed that it was done.' : "The provider's receipt is on record.";
+  if (paidTwiceWith) {
+    const others = paidTwiceWith.map(({ id, reference }) => `${id} (${reference})`).join(' and ');
+    return answer('bad', 'Paid twice', `${source} The same operation also took effect as ${others}.`);
+  }
   if (incident) return answer('bad', 'Done after all', `It had been recorded as not done. ${source}`);
   const detail = `${source} ${OUTCOMES[outcome ?? 'unobserved']}`;
   return outcome === 'failed' ? answer('bad', 'Sent, then failed', detail) : answer('good', 'Carried out', detail);
@@ -167,6 +172,7 @@ export const ATTESTED_ENTRIES: Record<Purpose, string> = {
   outcome: 'An outcome was reported',
   resolution: 'A person recorded what had happened',
   incident: 'An incident was flagged',
+  other_effect: 'Another attempt of the same operation was recorded as done',
   fence: 'After a restore, it was barred from starting again',
 };
 

@@ -86,6 +86,10 @@ export const runSchema = z.object({
   resolvedBy: vote.optional(),
   declinedBy: z.enum(['provider', 'worker', 'people']).optional(),
   incident: z.literal('receipt_after_decline').optional(),
+  paidTwiceWith: z
+    .array(z.object({ id: z.string(), reference: z.string() }))
+    .optional()
+    .describe('The other attempts of the operation that had their effect too.'),
   interrupted: z.boolean().optional().describe('An operator stopped the workflow. Send the same start to resume it.'),
   paused: z.boolean().optional().describe('An operator has paused the workflow. The run goes on when it is unpaused.'),
 });

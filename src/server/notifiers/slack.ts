@@ -53,6 +53,7 @@ function toMessage({ state, link, args, reason, reminder }: News): object {
     Expires: reminder && state.expiresAt && utcText(state.expiresAt),
     Code: state.code,
     Reference: state.receipt?.reference,
+    'Also paid by': state.paidTwiceWith?.map(({ id, reference }) => `${id} (${reference})`).join(', '),
   });
   const plainTexts = [
     facts.flatMap(([name, value]) => (value ? `${name}: ${value}` : [])).join('\n'),
@@ -69,7 +70,9 @@ function toMessage({ state, link, args, reason, reminder }: News): object {
   return { text: title + toInbox, blocks, unfurl_links: false, unfurl_media: false };
 }
 
-function headline({ status, outcome, incident }: RunState): string {
+function headline({ status, outcome, incident, paidTwiceWith, correctedFrom }: RunState): string {
+  if (paidTwiceWith) return 'Paid twice';
+  if (correctedFrom) return 'Reference corrected';
   if (incident) return 'Incident, executed after it had been declined';
   return outcome && outcome !== 'unobserved' ? `Outcome ${outcome}` : HEADLINES[status];
 }

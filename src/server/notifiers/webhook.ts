@@ -20,6 +20,8 @@ type SentAsIs =
   | 'code'
   | 'outcome'
   | 'incident'
+  | 'paidTwiceWith'
+  | 'correctedFrom'
   | 'agentId'
   | 'decisionId'
   | 'argsDigest'
@@ -78,11 +80,23 @@ function toEvent({ state, sequence, at, link: url, args, reason, reminder }: New
   const { id, action, operationId, status, code, outcome, incident, agentId, decisionId, argsDigest, expiresAt } =
     state;
   const run = { id, action, operationId, status, code, outcome, incident, agentId, decisionId, argsDigest, expiresAt };
-  const data = { ...run, sequence, reference: state.receipt?.reference, url, args, reason };
+  const { paidTwiceWith, correctedFrom } = state;
+  const data = {
+    ...run,
+    paidTwiceWith,
+    correctedFrom,
+    sequence,
+    reference: state.receipt?.reference,
+    url,
+    args,
+    reason,
+  };
   return { type: reminder ? 'run.reminder' : `run.${status}`, timestamp: at, data };
 }
 
 /** From what happened, and not from `sequence`, so that a reset or a hold does not make old news look new. */
-function messageId({ state: { id, decisionId, status, outcome, observation }, reminder }: News): string {
-  return `msg_${digestOf({ id, decisionId, status, outcome, observedAt: observation?.at, reminder }).slice(0, 32)}`;
+function messageId({ state, reminder }: News): string {
+  const { id, decisionId, status, outcome, observation, paidTwiceWith, correctedFrom, resolvedBy } = state;
+  const times = { observedAt: observation?.at, correctedAt: correctedFrom && resolvedBy?.at };
+  return `msg_${digestOf({ id, decisionId, status, outcome, paidTwiceWith, reminder, ...times }).slice(0, 32)}`;
 }

@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
-import { signalOrAmend } from '../../activities/support/tell-run.js';
+import { signalOrAmend } from '../../activities/support/amend.js';
 import { SYSTEM_ACTOR, timeOf } from '../../authority/record.js';
 import { repairOf } from '../../authority/repair.js';
 import { fromTemporal } from '../../client/temporal-errors.js';

@@ -1,0 +1,87 @@
+// Brings what Temporal shows of a run up to its evidence. Workers and review hosts both do it.
+
+import type { Client, WorkflowExecutionDescription } from '@temporalio/client';
+import { WorkflowNotFoundError } from '@temporalio/common';
+import { evidenceState } from '../../authority/evidence-state.js';
+import type { DecisionLog } from '../../ledger/decision-log.js';
+import type { Continuation, Notice, RunMemo } from '../../protocol/progress.js';
+import { searchAttributesOf } from '../../protocol/search-attributes.js';
+import { initialState, isFinal, type RunState } from '../../protocol/state.js';
+import { AMENDMENT_WORKFLOW, RUN_WORKFLOW } from '../../protocol/temporal-names.js';
+
+/**
+ * Tells a run of news about its call. If its workflow has closed, an amendment starts under the same ID,
+ * so that the latest workflow of an ID always holds the run's state.
+ */
+export async function signalOrAmend(
+  client: Client,
+  taskQueue: string,
+  runId: string,
+  decisionId: string,
+  notice: Notice,
+): Promise<void> {
+  const description = await describe(client, runId);
+  const memo: RunMemo = description?.memo ?? {};
+  // Access to Temporal is enough to start a workflow under this ID with another run's encrypted memo.
+  const isOwn = memo.run?.state?.id === runId;
+  const { fingerprints, run, ...earlier }: RunMemo = isOwn ? memo : {};
+  const original = isOwn && description?.type === RUN_WORKFLOW ? { executionId: description.runId } : earlier.original;
+  // A tool that was under way during a recovery knows the run by a decision that has been replaced.
+  const currentId = (notice.unrecorded && run?.state.decisionId) || decisionId;
+  const state = { ...(run?.state ?? initialState(runId)), decisionId: currentId };
+  const notes = { receipt: state.receipt, declineReason: state.reason, lastError: state.lastError };
+  const amendment: Continuation = {
+    progress: { state, memory: { notes }, startedAtMs: Date.now(), quietRounds: 0 },
+    sequence: run?.sequence ?? 0,
+    watchers: [],
+  };
+  await client.workflow.signalWithStart(AMENDMENT_WORKFLOW, {
+    workflowId: runId,
+    taskQueue,
+    workflowIdReusePolicy: 'ALLOW_DUPLICATE',
+    args: [amendment],
+    memo: { fingerprints, run, original } satisfies RunMemo,
+    typedSearchAttributes: searchAttributesOf({
+      action: state.action,
+      status: state.status,
+      agent: state.agentId,
+      policy: state.policy?.id,
+    }),
+    staticSummary: 'Takes in a receipt, outcome or finding that came after the run had closed',
+    signal: 'resolution',
+    signalArgs: [notice],
+  });
+}
+
+/** Whether a run's workflow has yet to take in how the evidence says that its call went, or that it has ended. */
+export function isBehind(shown: RunState, known: RunState): boolean {
+  if (known.status === 'executed') {
+    const effectsOf = ({ receipt, paidTwiceWith }: RunState): string =>
+      JSON.stringify([receipt?.reference, paidTwiceWith]);
+    return shown.status !== 'executed' || effectsOf(shown) !== effectsOf(known);
+  }
+  if (isFinal(shown.status)) return false;
+  const votesOf = ({ claim }: RunState): number => claim?.notDoneBy.length ?? 0;
+  return isFinal(known.status) || votesOf(shown) < votesOf(known);
+}
+
+/** A run that Temporal has dropped is brought back only to say that it paid twice. */
+export async function runsBehind(client: Client, logs: readonly DecisionLog[]): Promise<DecisionLog[]> {
+  const behind: DecisionLog[] = [];
+  for (const log of logs) {
+    const known = evidenceState(log.record, Date.now());
+    const { run }: RunMemo = (await describe(client, known.id))?.memo ?? {};
+    if (run?.state?.id === known.id ? isBehind(run.state, known) : known.paidTwiceWith) behind.push(log);
+  }
+  return behind;
+}
+
+function describe({ workflow }: Client, runId: string): Promise<WorkflowExecutionDescription | undefined> {
+  return workflow
+    .getHandle(runId)
+    .describe()
+    .catch((error: unknown) => {
+      if (!(error instanceof WorkflowNotFoundError)) throw error;
+      return undefined;
+    });
+}

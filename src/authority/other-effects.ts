@@ -1,0 +1,45 @@
+// When one attempt of an operation has had its effect, what the evidence of the others must say.
+
+import type { StatementOf } from '../evidence/statements.js';
+import type { RunState } from '../protocol/state.js';
+import type { DecisionRecord } from './record.js';
+import { aboutClaim, standingOf } from './standing.js';
+
+/** What `record` still lacks, given the operation's other attempts: a close if it may yet be claimed, or else their effects. */
+export function statementsOwed(
+  record: DecisionRecord,
+  others: readonly DecisionRecord[],
+  nowMs: number,
+): Array<StatementOf<'close' | 'other_effect'>> {
+  const effects = others.flatMap((other) => effectOf(other, nowMs) ?? []);
+  const standing = standingOf(record, nowMs);
+  if (!standing) {
+    if (record.close || !effects[0]) return [];
+    const reason = `An earlier attempt, ${effects[0].run}, had its effect after all.`;
+    return [{ purpose: 'close', status: 'refused', code: 'NOT_SUPERSEDABLE', reason }];
+  }
+  if (standing.status === 'declined') return [];
+  // A call that is still unsettled is told too, so that its evidence is complete whoever stores its receipt.
+  const noted = new Set(aboutClaim(record, 'other_effect').map(({ statement }) => statement.event));
+  return effects
+    .filter(({ event }) => !noted.has(event))
+    .map((effect) => ({ purpose: 'other_effect', claim: standing.claim, ...effect }));
+}
+
+function effectOf(
+  record: DecisionRecord,
+  nowMs: number,
+): Omit<StatementOf<'other_effect'>, 'purpose' | 'claim'> | undefined {
+  const { reference, referenceEventId: event } = standingOf(record, nowMs) ?? {};
+  if (reference === undefined || event === undefined) return undefined;
+  return { run: record.request.run, decision: record.subject.decision, event, reference };
+}
+
+/** The other effects of an executed run's operation. Two runs that name one reference had one effect. */
+export function paidTwiceWith(record: DecisionRecord, ownReference: string): RunState['paidTwiceWith'] {
+  const latest = new Map(
+    aboutClaim(record, 'other_effect').map(({ statement }) => [statement.run, statement.reference]),
+  );
+  const others = [...latest].flatMap(([id, reference]) => (reference === ownReference ? [] : { id, reference }));
+  return others.length > 0 ? others : undefined;
+}

@@ -1,0 +1,65 @@
+// An effect can come to light after its run was superseded. Whoever records an effect first stores it and then reads
+// the other attempts. A successor first claims and then reads the earlier ones. So in any race, one sees the other.
+
+import { statementsOwed } from '../authority/other-effects.js';
+import { standingOf } from '../authority/standing.js';
+import { hasCode } from '../protocol/errors.js';
+import { formatRunId, MAX_ATTEMPTS, parseRunId, predecessorOf } from '../protocol/run-id.js';
+import { close } from './claim.js';
+import { DecisionLog } from './decision-log.js';
+
+/**
+ * For an executed run: closes each attempt that could still be claimed, and notes every effect in the evidence of
+ * the others that were. It returns the other attempts. Doing it twice is doing it once.
+ */
+export async function shareEffect(log: DecisionLog): Promise<DecisionLog[]> {
+  if (standingOf(log.record, Date.now())?.status !== 'executed') return [];
+  const others = await readOtherAttempts(log);
+  const all = [log, ...others];
+  const owedBy = (attempt: DecisionLog): ReturnType<typeof statementsOwed> => {
+    const rest = all.filter((other) => other !== attempt).map(({ record }) => record);
+    return statementsOwed(attempt.record, rest, Date.now());
+  };
+  for (const attempt of others) {
+    const [statement] = owedBy(attempt);
+    if (statement?.purpose !== 'close') continue;
+    // A close says that the tool was never called, which a Core that has lost claims cannot show.
+    await log.ledger.rollbackGuard?.assertNothingLost();
+    await close(attempt, statement);
+    if (attempt.record.claim) await attempt.refresh();
+  }
+  for (const attempt of all) {
+    for (const statement of owedBy(attempt)) if (statement.purpose === 'other_effect') await attempt.store(statement);
+  }
+  return others;
+}
+
+/** From Core alone, so it also finds attempts that Temporal has dropped. A first attempt that simply paid costs nothing. */
+export async function readOtherAttempts(log: DecisionLog): Promise<DecisionLog[]> {
+  return [...(await readEarlier(log)), ...(await readLater(log, log))];
+}
+
+async function readEarlier({ ledger, record: { request } }: DecisionLog): Promise<DecisionLog[]> {
+  const runId = predecessorOf(parseRunId(request.run));
+  if (!runId || !request.supersedes) return [];
+  const predecessor = await DecisionLog.load(ledger, runId, request.supersedes).catch(unlessNoRun);
+  return predecessor ? [...(await readEarlier(predecessor)), predecessor] : [];
+}
+
+async function readLater(first: DecisionLog, { record }: DecisionLog): Promise<DecisionLog[]> {
+  const identity = parseRunId(record.request.run);
+  const { decline, resolution } = standingOf(record, Date.now()) ?? {};
+  // A run that people resolve may have been declined before, by votes whose key has been revoked since.
+  const mayHaveEnded = record.close ?? decline ?? resolution;
+  if (!mayHaveEnded || identity.attempt >= MAX_ATTEMPTS) return [];
+  const runId = formatRunId({ ...identity, attempt: identity.attempt + 1 });
+  const decisionId = await first.ledger.findDecision(runId, first.record);
+  const successor = decisionId && (await DecisionLog.load(first.ledger, runId, decisionId).catch(unlessNoRun));
+  return successor ? [successor, ...(await readLater(first, successor))] : [];
+}
+
+/** Any ingest key can put something else in a run's place. No tool is ever called for that. */
+function unlessNoRun(error: unknown): undefined {
+  if (!hasCode(error, 'OPERATION_CONFLICT')) throw error;
+  return undefined;
+}
