@@ -13,6 +13,7 @@ import { startEmbeddedCore } from '../core-server/embedded.js';
 import { type Policy, parsePolicy } from '../policy/rule.js';
 import { createWorker } from '../worker/create-worker.js';
 import { readActions, type WorkerTuning } from '../worker/options.js';
+import { startDevCodec } from './dev-codec.js';
 import { startDevInbox } from './dev-inbox.js';
 import { type LocalSecrets, loadSecrets } from './secrets.js';
 import { startTemporalServer } from './temporal-server.js';
@@ -28,7 +29,7 @@ export interface LocalStackOptions {
   /** `false` starts no worker, so that you can run your own. */
   worker?: WorkerTuning | false;
   /** On loopback. Default: any free ones. */
-  ports?: { temporal?: number; temporalUi?: number; core?: number; inbox?: number };
+  ports?: { temporal?: number; temporalUi?: number; core?: number; inbox?: number; codec?: number };
 }
 
 export interface LocalStack {
@@ -42,6 +43,8 @@ export interface LocalStack {
   coreUrl: string;
   temporalAddress: string;
   temporalUiUrl: string;
+  /** Decodes payloads for that UI, and for anyone on this machine: `temporal --codec-endpoint`. */
+  codecUrl: string;
   /** The reviewers' inbox, with a development sign-in that believes anyone on this machine. */
   inboxUrl: string;
   /** For joining the stack from other processes, and for verifying its evidence. */
@@ -98,7 +101,10 @@ async function start(options: LocalStackOptions, closers: Closer[]): Promise<Omi
   for (const policy of options.policies ?? []) await core.publishPolicy(policy);
 
   quietTemporalRuntime();
+  const codec = await startDevCodec(payloadKeys, (): string => server.uiUrl, options.ports?.codec);
+  closers.push(codec.close);
   const server = await startTemporalServer({
+    codecUrl: codec.url,
     databasePath: options.dir && join(dir, 'temporal.db'),
     port: options.ports?.temporal,
     uiPort: options.ports?.temporalUi,
@@ -135,6 +141,7 @@ async function start(options: LocalStackOptions, closers: Closer[]): Promise<Omi
     coreUrl,
     temporalAddress: server.address,
     temporalUiUrl: server.uiUrl,
+    codecUrl: codec.url,
     inboxUrl: inbox.url,
     secrets,
   };

@@ -21,6 +21,8 @@ export interface TemporalServerOptions {
   databasePath?: string;
   port?: number;
   uiPort?: number;
+  /** The codec server that the UI is to use. */
+  codecUrl?: string;
 }
 
 const HOST = '127.0.0.1';
@@ -56,6 +58,7 @@ async function startOnce(path: string | undefined, options: TemporalServerOption
   const [port, uiPort] = await Promise.all([freePort(options.port), freePort(options.uiPort)]);
   const flags = [
     ['--ui-port', String(uiPort)],
+    ...(options.codecUrl ? [['--ui-codec-endpoint', options.codecUrl]] : []),
     ...(options.databasePath ? [['--db-filename', options.databasePath]] : []),
     ...Object.values(SEARCH_ATTRIBUTES).map((name) => ['--search-attribute', `${name}=Keyword`]),
     // So that `temporal workflow pause` can be tried on a run.

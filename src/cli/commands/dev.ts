@@ -50,8 +50,8 @@ export async function dev(context: Context, file: string | undefined, flags: Dev
     await terminal.during('Starting the local stack. The first start may download Temporal', starting),
   );
 
-  const { inboxUrl, temporalUiUrl, temporalAddress, coreUrl, secrets } = stack;
-  const running: DevStack = { pid: process.pid, inboxUrl, temporalUiUrl, temporalAddress, coreUrl };
+  const { inboxUrl, temporalUiUrl, temporalAddress, coreUrl, codecUrl, secrets } = stack;
+  const running: DevStack = { pid: process.pid, inboxUrl, temporalUiUrl, temporalAddress, coreUrl, codecUrl };
   const keyPath = `${DEV_DIR}/${SETTING_FILES.GUARDED_CORE_PUBLIC_KEY}`;
   const trustPath = `${DEV_DIR}/${SETTING_FILES.GUARDED_TRUSTED_KEYS}`;
   await writeOut(context, keyPath, secrets.workspace.publicKey, { replace: true });
@@ -62,6 +62,7 @@ export async function dev(context: Context, file: string | undefined, flags: Dev
       Inbox: inboxUrl,
       'Temporal UI': temporalUiUrl,
       Temporal: temporalAddress,
+      'Codec endpoint': codecUrl,
       Actions: actions.map(({ name }) => name).join(', '),
       'Verify with': `--key ${keyPath} --trust ${trustPath}`,
     }),

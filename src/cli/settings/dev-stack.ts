@@ -19,6 +19,7 @@ export interface DevStack {
   temporalUiUrl: string;
   inboxUrl: string;
   coreUrl: string;
+  codecUrl: string;
 }
 
 export async function findDevStack(

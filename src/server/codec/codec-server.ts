@@ -1,4 +1,4 @@
-import { type Context, Hono } from 'hono';
+import { type Context, Hono, type MiddlewareHandler } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
 import { cors } from 'hono/cors';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
@@ -40,23 +40,37 @@ type WirePayload = z.output<typeof bodySchema>['payloads'][number];
  * can start runs under any authority.
  */
 export function createCodecServer(options: CodecServerOptions): { fetch(request: Request): Promise<Response> } {
-  const codec = new EncryptionCodec(new Keyring(options.payloadKeys));
   const origin = readOrigin(options.origin);
   const { authenticate } = options;
   if (typeof authenticate !== 'function') {
     throw new GuardedError('INVALID_CONFIG', 'A codec server needs `authenticate`, such as oidcOperators(...).');
   }
+  return decodingServer(options.payloadKeys, [origin], async (c, next) => {
+    const token = /^Bearer (\S{1,16384})$/i.exec(c.req.header('authorization') ?? '')?.[1];
+    if (token && (await authenticate(token, c.req.raw)) === true) return next();
+    c.header('www-authenticate', 'Bearer');
+    return refuse(c, 401, 'UNAUTHENTICATED', refusalReasons.get(c.req.raw) ?? "Send an operator's bearer token.");
+  });
+}
 
+/** `admit` decides who may decode, once the request's origin and path have passed. */
+export function decodingServer(
+  payloadKeys: PayloadKey[],
+  origins: string[],
+  admit: MiddlewareHandler,
+): { fetch(request: Request): Promise<Response> } {
+  const codec = new EncryptionCodec(new Keyring(payloadKeys));
   const app = new Hono();
   app.use(async (c, next) => {
     c.header('cache-control', 'no-store');
     // A request with no Origin is let through, since Temporal's CLI sends none.
-    if ((c.req.header('origin') ?? origin) !== origin) return refuse(c, 403, 'FORBIDDEN', 'Wrong origin.');
+    const origin = c.req.header('origin');
+    if (origin !== undefined && !origins.includes(origin)) return refuse(c, 403, 'FORBIDDEN', 'Wrong origin.');
     await next();
   });
   app.use(
     cors({
-      origin,
+      origin: origins,
       allowMethods: ['POST'],
       allowHeaders: ['authorization', 'authorization-extras', 'content-type', 'x-namespace'],
       credentials: true,
@@ -67,13 +81,9 @@ export function createCodecServer(options: CodecServerOptions): { fetch(request:
     if (c.req.method !== 'POST' || !c.req.path.endsWith('/decode')) {
       return refuse(c, 404, 'NOT_FOUND', 'This server only decodes: POST to /decode.');
     }
-    const token = /^Bearer (\S{1,16384})$/i.exec(c.req.header('authorization') ?? '')?.[1];
-    if (!token || (await authenticate(token, c.req.raw)) !== true) {
-      c.header('www-authenticate', 'Bearer');
-      return refuse(c, 401, 'UNAUTHENTICATED', refusalReasons.get(c.req.raw) ?? "Send an operator's bearer token.");
-    }
     await next();
   });
+  app.use(admit);
   app.use(
     bodyLimit({ maxSize: MAX_BODY_BYTES, onError: (c) => refuse(c, 413, 'LIMIT_EXCEEDED', 'The body is over 8 MB.') }),
   );
