@@ -50,6 +50,7 @@ async function signInOf(
   const roles = (text: string): string[] => text.split(/[,\n]/).flatMap((role) => role.trim() || []);
   const allowedRoles = await settings.text('GUARDED_OIDC_ALLOWED_ROLES');
   const policyRoles = await settings.optional('GUARDED_OIDC_POLICY_ROLES');
+  const allTenantsRoles = await settings.optional('GUARDED_OIDC_ALL_TENANTS_ROLES');
   return {
     url: await settings.text('GUARDED_INBOX_URL'),
     sessionSecret: await settings.list('GUARDED_SESSION_SECRET'),
@@ -65,6 +66,8 @@ async function signInOf(
       rolesClaim: await settings.text('GUARDED_OIDC_ROLES_CLAIM'),
       allowedRoles: allowedRoles === 'anyone' ? allowedRoles : roles(allowedRoles),
       policyRoles: policyRoles === undefined ? undefined : roles(policyRoles),
+      tenantsClaim: await settings.optional('GUARDED_OIDC_TENANTS_CLAIM'),
+      allTenantsRoles: allTenantsRoles === undefined ? undefined : roles(allTenantsRoles),
     },
   };
 }

@@ -5,15 +5,16 @@ import { logError } from '../log-error.js';
 import { SCRIPT } from './assets/script.js';
 import { ICON, STYLE } from './assets/style.js';
 import { protectiveHeaders, sameOriginWrites } from './browser-guards.js';
-import { readOwnForm } from './forms.js';
+import { dropDraft } from './drafts.js';
 import { Links } from './links.js';
 import type { InboxOptions } from './options.js';
-import { problemPage, signInPage } from './pages/notices.js';
+import { signInPage } from './pages/notices.js';
+import { answerError } from './problems.js';
 import { routeRuns } from './routes.js';
 import { onlyVisibleRuns } from './scope.js';
 import { SealedCookies } from './sealed-cookies.js';
 import { Sessions } from './sessions.js';
-import type { App, Env, SignIn, Site, VisitContext } from './site.js';
+import type { App, Env, SignIn, Site } from './site.js';
 import { statusOf } from './statuses.js';
 
 export interface Inbox {
@@ -45,17 +46,18 @@ export function assembleInbox(parts: InboxParts, signIn: SignIn): Inbox {
     app.get(`/assets/${name}`, (c) => c.body(text, 200, { 'content-type': `${type}; charset=utf-8` }));
   }
   signIn.route(app, site);
+  // It needs no session or token, so that it works from a page that was left open. Other sites are still kept out.
+  app.post('/auth/sign-out', (c) => {
+    sessions.end(c);
+    dropDraft(c, site);
+    return c.redirect(links.to('/auth/signed-out'), 303);
+  });
   app.get('/auth/signed-out', (c) => c.html(signInPage(site, { message: 'You have signed out.', afresh: true })));
 
   // Every route below needs a session.
   app.use(async (c, next) => {
     c.set('visit', { ...site, session: await sessions.require(c) });
     await next();
-  });
-  app.post('/auth/sign-out', async (c) => {
-    await readOwnForm(c);
-    sessions.end(c);
-    return c.redirect(links.to('/auth/signed-out'), 303);
   });
   app.use('/runs/:id/*', onlyVisibleRuns);
   routeRuns(app);
@@ -73,7 +75,7 @@ function siteOf(parts: InboxParts, signIn: SignIn): Site {
     actions: new Map(actions.map((action) => [action.name, action])),
     links,
     cookies,
-    sessions: new Sessions(cookies, toMilliseconds(sessionLifetime, rules)),
+    sessions: new Sessions(cookies, toMilliseconds(sessionLifetime, rules), signIn.tenantsClaim),
     signIn,
     log: onError,
     explain(error) {
@@ -85,23 +87,4 @@ function siteOf(parts: InboxParts, signIn: SignIn): Site {
       return known;
     },
   };
-}
-
-function answerError(site: Site, c: VisitContext, error: unknown): Response | Promise<Response> {
-  const problem = site.explain(error);
-  const status = statusOf(problem);
-  if (problem.retryAfterMs) c.header('retry-after', String(Math.ceil(problem.retryAfterMs / 1000)));
-  if (c.var.visit || (status !== 401 && status !== 403))
-    return c.html(problemPage(c.var.visit ?? site, problem), status);
-
-  const { pathname, search } = new URL(c.req.url);
-  const isPost = c.req.method === 'POST';
-  const isSigningIn = pathname.startsWith(site.links.to('/auth/'));
-  const next = isSigningIn ? undefined : pathname.replace(/(\/runs\/[^/]+)\/decision$/, '$1') + search;
-  const isFirstVisit = problem.code === 'UNAUTHENTICATED' && !isPost && !isSigningIn;
-  const message = isPost && !isSigningIn ? 'Your answer was not recorded.' : undefined;
-  return c.html(
-    signInPage(site, { next, message, problem: isFirstVisit ? undefined : problem, afresh: status === 403 }),
-    status,
-  );
 }

@@ -16,8 +16,10 @@ function claimAt(claims: object, name: string): unknown {
   return step(claims, name) ?? name.split('.').reduce(step, claims) ?? undefined;
 }
 
-export function missingClaims(claims: object, { idClaim = 'sub', rolesClaim }: OidcOptions): string[] {
-  const needed = [idClaim, rolesClaim, ...(idClaim === 'email' ? ['email_verified'] : [])];
+export function missingClaims(claims: object, options: OidcOptions): string[] {
+  const { idClaim = 'sub', rolesClaim, tenantsClaim = [] } = options;
+  const tenants = hasEveryTenant(claims, options) ? [] : [tenantsClaim].flat();
+  const needed = [idClaim, rolesClaim, ...tenants, ...(idClaim === 'email' ? ['email_verified'] : [])];
   return needed.filter((name) => claimAt(claims, name) === undefined);
 }
 
@@ -52,12 +54,33 @@ export function identityOf(
   if (roles.length > MAX_ROLES)
     throw tellAdmin(`The account has over ${MAX_ROLES} roles. An admin should set oidc.policyRoles.`);
 
+  const actingFor = hasEveryTenant(claims, options) ? undefined : tenantsIn(claims, options, tellAdmin);
   const name = claimAt(claims, 'name') ?? claimAt(claims, 'email');
   return {
-    reviewer: { id: claimAt(claims, idClaim) as string, authenticatedBy: `oidc:${issuer}`, roles },
+    reviewer: { id: claimAt(claims, idClaim) as string, authenticatedBy: `oidc:${issuer}`, roles, actingFor },
     name: typeof name === 'string' ? clipText(name, 80) : undefined,
     warning: rolesProblem,
   };
+}
+
+function hasEveryTenant(claims: object, { tenantsClaim, rolesClaim, allTenantsRoles = [] }: OidcOptions): boolean {
+  if (tenantsClaim === undefined) return true;
+  return roleNamesIn(claimAt(claims, rolesClaim)).some((role) => allTenantsRoles.includes(role));
+}
+
+/** A claim that is missing or unreadable must never come to mean "every tenant". */
+function tenantsIn(
+  claims: object,
+  { tenantsClaim = '' }: OidcOptions,
+  tellAdmin: (message: string) => Error,
+): string[] {
+  const given = [claimAt(claims, tenantsClaim)].flat();
+  // Providers send a numeric customer ID as a number.
+  const tenants = given.filter((tenant) => typeof tenant === 'string' || Number.isSafeInteger(tenant)).map(String);
+  if (tenants.length === given.length) return [...new Set(tenants)];
+  throw tellAdmin(
+    `The claim ${tenantsClaim} is missing, or is not a list of tenants. An admin should have the provider send it, check oidc.tenantsClaim and oidc.scope, or give the account one of oidc.allTenantsRoles.`,
+  );
 }
 
 function roleNamesIn(claim: unknown): string[] {

@@ -26,5 +26,6 @@ export async function readOwnForm(c: VisitContext, maxBytes?: number): Promise<F
   const { csrfToken = '', ...form } = await readForm(c, maxBytes);
   const expected = c.var.visit.session.csrfToken;
   if (timingSafeEqual(Buffer.from(sha256(csrfToken)), Buffer.from(sha256(expected)))) return form;
-  throw new GuardedError('FORBIDDEN', 'This form is not from your current session. Open the page again.');
+  c.set('staleForm', form);
+  throw new GuardedError('FORBIDDEN', 'This form is from an earlier session, so nothing was recorded. Send it again.');
 }

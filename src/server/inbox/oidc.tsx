@@ -1,13 +1,14 @@
 /** @jsxRuntime automatic @jsxImportSource hono/jsx */
-import type { Context } from 'hono';
 import * as openid from 'openid-client';
 import { GuardedError } from '../../protocol/errors.js';
 import { identityOf } from './claims.js';
 import { discoverProvider, fetchClaims } from './oidc-client.js';
 import type { OidcOptions } from './options.js';
-import type { SignIn, Site } from './site.js';
+import type { SignIn, Site, VisitContext } from './site.js';
 
 const SIGN_IN_LIFETIME_MS = 10 * 60_000;
+/** Where the latest sign-in was to lead. It outlasts the attempt, so that one that took too long keeps its link. */
+const LINK = { cookie: 'link', lifetimeMs: 24 * 3600 * 1000 };
 
 /** A sign-in under way. Its cookie is named after its `state`, so that several tabs can sign in at once. */
 interface Attempt {
@@ -27,7 +28,7 @@ export function oidcSignIn(options: OidcOptions): SignIn {
   };
   const callbackUrlOf = ({ links }: Site): string => links.origin + links.to('/auth/callback');
 
-  async function start(c: Context, site: Site): Promise<Response> {
+  async function start(c: VisitContext, site: Site): Promise<Response> {
     const [state, nonce, verifier] = [openid.randomState(), openid.randomNonce(), openid.randomPKCECodeVerifier()];
     const url = openid.buildAuthorizationUrl(await provider(), {
       redirect_uri: callbackUrlOf(site),
@@ -41,15 +42,17 @@ export function oidcSignIn(options: OidcOptions): SignIn {
     const next = site.links.afterSignIn(c.req.query('next'));
     const attempt: Attempt = { verifier, nonce, next, expiresAtMs: Date.now() + SIGN_IN_LIFETIME_MS };
     await site.cookies.set(c, `sign-in-${state}`, attempt, SIGN_IN_LIFETIME_MS);
+    await site.cookies.set(c, LINK.cookie, { next }, LINK.lifetimeMs);
     return c.redirect(url, 303);
   }
 
-  async function finish(c: Context, site: Site): Promise<Response> {
+  async function finish(c: VisitContext, site: Site): Promise<Response> {
     // A link checker's HEAD must not use up the code.
     if (c.req.method === 'HEAD') return c.body(null, 204);
     const { search, searchParams } = new URL(c.req.url);
     const state = searchParams.get('state') ?? '';
     const attempt = await site.cookies.get<Attempt>(c, `sign-in-${state}`);
+    c.set('next', (attempt ?? (await site.cookies.get<Pick<Attempt, 'next'>>(c, LINK.cookie)))?.next);
     if (!attempt || Date.now() >= attempt.expiresAtMs) {
       throw new GuardedError('UNAUTHENTICATED', 'That sign-in took too long, or began in another browser. Try again.');
     }
@@ -68,10 +71,12 @@ export function oidcSignIn(options: OidcOptions): SignIn {
     const claims = await fetchClaims(await provider(), options, callbackUrl, checks).catch(logAndThrow);
     const { reviewer, ...header } = identityOf(claims, options, site.log);
     await site.sessions.begin(c, reviewer, header).catch(logAndThrow);
+    site.cookies.clear(c, LINK.cookie);
     return c.redirect(attempt.next, 303);
   }
 
   return {
+    tenantsClaim: options.tenantsClaim,
     // This is a link, because the page's `form-action` policy would block a form's redirect to the provider.
     prompt: ({ links }, next, afresh) => (
       <a class="button primary" href={links.to('/auth/start', { next, afresh: afresh ? '1' : undefined })}>

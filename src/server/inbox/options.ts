@@ -31,10 +31,17 @@ export interface OidcOptions {
   idClaim?: string;
   /** The claim that lists a person's roles, by name or by path: `groups`, `realm_access.roles`. */
   rolesClaim: string;
-  /** Who may enter, and so see every run's arguments: holders of one of these roles, or anyone the provider signs in. */
+  /** Who may enter, and so see their tenants' arguments: holders of one of these roles, or anyone the provider signs in. */
   allowedRoles: string[] | 'anyone';
   /** The roles to keep in the session and in evidence. Default: all, and someone with over 64 cannot sign in. */
   policyRoles?: string[];
+  /**
+   * The claim that lists the tenants whose runs a person may see and decide, as exact values of `authority.actingFor`.
+   * Someone without it cannot sign in. Default: everyone has every tenant.
+   */
+  tenantsClaim?: string;
+  /** With `tenantsClaim`: holders of one of these roles have every tenant. Default: nobody has. */
+  allTenantsRoles?: string[];
 }
 
 export interface InboxOptions {
@@ -90,6 +97,12 @@ export const inboxOptionsSchema = z.strictObject({
       rolesClaim: label(255),
       allowedRoles: z.union([z.literal('anyone'), roles.min(1)], "expected the roles that may enter, or 'anyone'"),
       policyRoles: roles.max(64).optional(),
+      tenantsClaim: label(255).optional(),
+      allTenantsRoles: roles.optional(),
+    })
+    .refine(({ allTenantsRoles, tenantsClaim }) => !allTenantsRoles || tenantsClaim, {
+      path: ['allTenantsRoles'],
+      message: 'needs a tenantsClaim, without which everyone has every tenant',
     })
     .refine(({ clientAuthMethod, clientSecret }) => !clientAuthMethod || clientSecret, {
       path: ['clientAuthMethod'],

@@ -1,5 +1,6 @@
 import { RateLimit } from '../api/rate-limit.js';
 import { decide } from './decisions.js';
+import { takeDraft } from './drafts.js';
 import { readOwnForm } from './forms.js';
 import { LIST_PATHS, type ListName, readFilters, readList } from './lists.js';
 import { listPage } from './pages/list.js';
@@ -28,7 +29,12 @@ export function routeRuns(app: App): void {
     const { client, links } = c.var.visit;
     return c.redirect(links.run(client.get(c.req.query('id')?.trim() ?? '').id), 303);
   });
-  app.get('/runs/:id', async (c) => c.html(runPage(c.var.visit, await readRunView(c.var.visit, c.req.param('id')))));
+  app.get('/runs/:id', async (c) => {
+    const { visit } = c.var;
+    const view = await readRunView(visit, c.req.param('id'));
+    const form = await takeDraft(c, visit);
+    return c.html(runPage(visit, view, form && { form }));
+  });
   app.get('/runs/:id/revision', async (c) => {
     const state = await c.var.visit.client.get(c.req.param('id')).status();
     return c.text(revisionOf({ state, ...(await readPolicyChange(c.var.visit, state)) }));
@@ -57,7 +63,13 @@ function routeProposals(app: App): void {
     const { state, request } = await visit.client.get(c.req.param('id')).details();
     const refusal = whyNoProposal(visit, state);
     if (refusal) throw refusal;
-    return c.html(proposalPage(visit, state.id, { argsDigest: state.argsDigest, args: editableJson(request.args) }));
+    return c.html(
+      proposalPage(visit, state.id, {
+        argsDigest: state.argsDigest,
+        args: editableJson(request.args),
+        ...(await takeDraft(c, visit)),
+      }),
+    );
   });
   app.post('/runs/:id/proposal', async (c) => {
     const [{ visit }, runId, form] = [c.var, c.req.param('id'), await readOwnForm(c, MAX_PROPOSAL_BYTES)];

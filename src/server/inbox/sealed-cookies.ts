@@ -32,7 +32,7 @@ export class SealedCookies {
     if (this.#prefix.length + name.length + sealed.length > MAX_COOKIE_BYTES) {
       throw new GuardedError(
         'LIMIT_EXCEEDED',
-        "The account's roles do not fit in a cookie. An admin should set oidc.policyRoles.",
+        "The account's roles and tenants do not fit in a cookie. An admin should set oidc.policyRoles, or oidc.allTenantsRoles.",
       );
     }
     this.#write(c, name, sealed, maxAgeMs);

@@ -17,6 +17,8 @@ export interface Session extends SessionHeader {
   reviewer: Reviewer;
   csrfToken: string;
   expiresAtMs: number;
+  /** The claim from which the reviewer's tenants were read. */
+  tenantsClaim?: string;
 }
 
 const COOKIE = 'session';
@@ -27,6 +29,7 @@ export class Sessions {
   constructor(
     private readonly cookies: SealedCookies,
     private readonly lifetimeMs: number,
+    private readonly tenantsClaim?: string,
   ) {}
 
   async begin(c: Context, identity: unknown, header: SessionHeader = {}): Promise<void> {
@@ -35,13 +38,15 @@ export class Sessions {
       ...header,
       csrfToken: randomBytes(24).toString('base64url'),
       expiresAtMs: Date.now() + this.lifetimeMs,
+      tenantsClaim: this.tenantsClaim,
     };
     await this.cookies.set(c, COOKIE, session, this.lifetimeMs + KEPT_AFTER_EXPIRY_MS);
   }
 
   async require(c: Context): Promise<Session> {
     const session = await this.cookies.get<Session>(c, COOKIE);
-    if (session && Date.now() < session.expiresAtMs) return session;
+    // A session from before the host limited people to tenants would still see them all.
+    if (session && Date.now() < session.expiresAtMs && session.tenantsClaim === this.tenantsClaim) return session;
     if (session) throw new GuardedError('SESSION_EXPIRED', 'Your session has expired. Sign in again.');
     if (/^bearer /i.test(c.req.header('authorization') ?? '')) {
       throw new GuardedError('FORBIDDEN', 'A service token cannot review. Only a person who has signed in can.');

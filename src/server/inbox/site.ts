@@ -4,6 +4,7 @@ import type { Action } from '../../action/define-action.js';
 import type { GuardedClient } from '../../client/guarded-client.js';
 import type { ReviewClient } from '../../client/review-client.js';
 import type { GuardedError } from '../../protocol/errors.js';
+import type { Form } from './forms.js';
 import type { Links } from './links.js';
 import type { SealedCookies } from './sealed-cookies.js';
 import type { Session, Sessions } from './sessions.js';
@@ -27,6 +28,8 @@ export interface Site {
 export interface SignIn {
   /** Shown at the top of every page. */
   warning?: string;
+  /** Set when it limits people to their tenants. */
+  tenantsClaim?: string;
   /** The control on the sign-in page. `afresh` asks not to assume the person who was here last. */
   prompt(site: Site, next: string, afresh: boolean): Child;
   /** Adds its routes under `/auth`, which need no session. */
@@ -38,6 +41,14 @@ export interface Visit extends Site {
   session: Session;
 }
 
-export type Env = { Variables: { visit: Visit } };
+export type Env = {
+  Variables: {
+    visit: Visit;
+    /** Where a sign-in that is under way leads. */
+    next?: string;
+    /** A form that was refused because it came from an earlier session. */
+    staleForm?: Form;
+  };
+};
 export type App = Hono<Env>;
 export type VisitContext = Context<Env>;

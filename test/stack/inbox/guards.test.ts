@@ -116,7 +116,7 @@ describe.concurrent('what counts as an answer', () => {
       decision: 'approve',
       args: '{"chargeId":"c","amount":1}',
     };
-    for (const url of [`${run.url}/decision`, `${run.url}/proposal`, `${host.url}/auth/sign-out`]) {
+    for (const url of [`${run.url}/decision`, `${run.url}/proposal`]) {
       expect(refusal(await finance.post(url, form))).toBe('403 FORBIDDEN');
     }
     await expectPending(run);

@@ -55,7 +55,9 @@ export function page(site: Site | Visit, head: { title: string; list?: ListName 
 
 function Menu({ visit, current }: { visit: Visit; current: ListName | undefined }) {
   const { links, session } = visit;
-  const roles = session.reviewer.roles?.join(', ') || 'no roles';
+  const { roles: held, actingFor } = session.reviewer;
+  const tenants = actingFor && ` · for ${actingFor.join(', ') || 'no tenant'}`;
+  const roles = revealText((held?.join(', ') || 'no roles') + (tenants ?? ''));
   return (
     <>
       <nav aria-label="Lists" class="tabs">
@@ -92,6 +94,10 @@ export function Problem({ problem }: { problem: GuardedError | undefined }) {
       <Text value={problem.message} /> <code>{problem.code}</code>
     </p>
   );
+}
+
+export function DraftNote() {
+  return <p class="note waiting">What you typed is back in the form. It has not been sent yet.</p>;
 }
 
 export function Badge({ status }: { status: RunStatus }) {

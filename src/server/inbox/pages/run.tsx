@@ -8,7 +8,7 @@ import type { Form } from '../forms.js';
 import { type RunView, revisionOf } from '../run-view.js';
 import type { Visit } from '../site.js';
 import { ResolutionForms } from './answer-forms.js';
-import { Badge, type Page, Problem, page } from './layout.js';
+import { Badge, DraftNote, type Page, Problem, page } from './layout.js';
 import { ReviewForm } from './review-form.js';
 import { Arguments, Call, Origin, Rule } from './run-cards.js';
 import { Code, Text, Time } from './values.js';
@@ -24,6 +24,7 @@ export function runPage(visit: Visit, view: RunView, refused?: { problem?: Guard
     <div data-run={visit.links.run(state.id)} data-revision={revisionOf(view)}>
       <RunHeading visit={visit} state={state} description={view.description} tab="" />
       <Problem problem={refused?.problem} />
+      {refused && !refused.problem && <DraftNote />}
       <Standing visit={visit} view={view} />
       <div class="columns">
         <div>

@@ -1,0 +1,46 @@
+// The page for a request that failed. It keeps the person's place, and whatever they had typed.
+
+import { type GuardedError, hasCode } from '../../protocol/errors.js';
+import { keepDraft } from './drafts.js';
+import { type Form, readForm } from './forms.js';
+import { problemPage, signInPage } from './pages/notices.js';
+import { MAX_PROPOSAL_BYTES } from './proposals.js';
+import type { Site, VisitContext } from './site.js';
+import { statusOf } from './statuses.js';
+
+export async function answerError(site: Site, c: VisitContext, error: unknown): Promise<Response> {
+  const problem = site.explain(error);
+  const status = statusOf(problem);
+  if (problem.retryAfterMs) c.header('retry-after', String(Math.ceil(problem.retryAfterMs / 1000)));
+  const { visit } = c.var;
+  const { pathname, search } = new URL(c.req.url);
+  const afresh = status === 403;
+
+  if (!visit && pathname.startsWith(site.links.to('/auth/'))) {
+    return c.html(signInPage(site, { next: c.var.next ?? c.req.query('next'), problem, afresh }), status);
+  }
+
+  const isPost = c.req.method === 'POST';
+  const path = isPost ? pageOfForm(site, pathname) : pathname;
+  const form = isPost ? await unsentForm(c, problem, path) : undefined;
+  const draft = form && (await keepDraft(c, site, path, form));
+  if (visit || (status !== 401 && status !== 403)) {
+    return c.html(problemPage(visit ?? site, problem, form && { path: path + search, draft }), status);
+  }
+  const isFirstVisit = problem.code === 'UNAUTHENTICATED' && !isPost;
+  const message = isPost ? 'Your answer was not recorded.' : undefined;
+  const notice = { next: path + search, message, problem: isFirstVisit ? undefined : problem, afresh, draft };
+  return c.html(signInPage(site, notice), status);
+}
+
+/** The page that holds the form which posts to `pathname`. */
+function pageOfForm({ links }: Site, pathname: string): string {
+  const [, runPage] = /^(.*\/runs\/[^/]+(?:\/proposal$)?)/.exec(pathname) ?? [];
+  return runPage ?? links.to('/');
+}
+
+/** A form that was turned away only because its session is over. One from another site is never read. */
+async function unsentForm(c: VisitContext, problem: GuardedError, path: string): Promise<Form | undefined> {
+  if (!hasCode(problem, 'SESSION_EXPIRED', 'UNAUTHENTICATED')) return c.var.staleForm;
+  return readForm(c, path.endsWith('/proposal') ? MAX_PROPOSAL_BYTES : undefined).catch(() => undefined);
+}
