@@ -2,6 +2,7 @@
 
 export * from './action/index.js';
 export type { TimelineEntry } from './authority/timeline.js';
+export type { CorrectLimitOptions, FreezeOptions, LimitQuery, LimitTotal, ThawOptions } from './client/controls.js';
 export { type ExportArchiveOptions, type ExportedArchive, exportArchive } from './client/export-archive.js';
 export {
   GuardedClient,
@@ -26,6 +27,10 @@ export { generatePayloadKey, type PayloadKey } from './codec/payload-keys.js';
 export { CoreClient, type CoreClientOptions, type PublishedPolicy } from './core-client/core-client.js';
 export { generateSigningKey } from './evidence/keys.js';
 export type { TrustedKey, TrustedKeys } from './evidence/trust.js';
+export type { Limit } from './policy/limits.js';
 export type { AmountThresholdRule, CelEntry, CelRule, ExternalRule, Policy, Rule } from './policy/rule.js';
+export type { Alert } from './protocol/alert.js';
 export type { Amount } from './protocol/amount.js';
+export type { Freeze } from './protocol/freeze.js';
+export type { LimitUse } from './protocol/limits.js';
 export type { RunDetails, Transition } from './protocol/state.js';

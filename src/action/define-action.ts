@@ -72,6 +72,11 @@ export interface Implementation<Args, ReceiptFields> {
    */
   // biome-ignore lint/suspicious/noConfusingVoidType: a check that only ever throws returns nothing
   preflight?(args: Args, context: ToolContext): Promise<boolean | void>;
+  /**
+   * Freezes the action once this many of its calls, from 1 to 1,000 and on all workers together, have had an unknown
+   * effect within this time. Later runs are `held` until a person thaws it. Default: no breaker.
+   */
+  breaker?: { ambiguous: number; within: Duration };
 }
 
 /** The contract that services and workers share. It holds no credentials. */
@@ -84,7 +89,9 @@ export interface Action<Schema extends z.ZodType = z.ZodType, ReceiptFields = un
 /** An action with its tool, for workers only. It serves wherever an `Action` does. */
 export interface ImplementedAction<Schema extends z.ZodType = z.ZodType, ReceiptFields = unknown>
   extends Action<Schema, ReceiptFields> {
-  readonly tool: Readonly<Implementation<z.output<Schema>, ReceiptFields> & { timeout: number }>;
+  readonly tool: Readonly<
+    Implementation<z.output<Schema>, ReceiptFields> & { timeout: number; breaker?: { within: number } }
+  >;
 }
 
 const DAY_MS = 24 * 3600 * 1000;
@@ -109,6 +116,7 @@ const implementationSchema = z.strictObject({
   execute: callback,
   observe: callback.optional(),
   preflight: callback.optional(),
+  breaker: z.strictObject({ ambiguous: z.int().min(1).max(1000), within: z.unknown() }).optional(),
 });
 
 /** Declares an action. The result is a frozen copy: later changes to `definition` have no effect. */
@@ -132,12 +140,19 @@ export function defineAction<Schema extends z.ZodType, ReceiptFields = unknown>(
         `The implementation of ${action.name}`,
       );
       const timeout = toMilliseconds(implementation.timeout ?? 30_000, { field: 'timeout', code, maxMs: DAY_MS });
+      const { breaker } = implementation;
       // Bound, because the methods of a class instance are on its prototype and need their `this`.
       const tool = Object.freeze({
         timeout,
         execute: implementation.execute.bind(implementation),
         observe: implementation.observe?.bind(implementation),
         preflight: implementation.preflight?.bind(implementation),
+        breaker:
+          breaker &&
+          deepFreeze({
+            ambiguous: breaker.ambiguous,
+            within: toMilliseconds(breaker.within, { field: 'breaker.within', code, minMs: 1000 }),
+          }),
       });
       return Object.freeze({ ...action, tool });
     },

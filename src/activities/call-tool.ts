@@ -1,4 +1,4 @@
-// The tool activity: read everything afresh, run the gate, claim, and call once.
+// The tool activity: read everything afresh, count the run in its limits, run the gate, claim, and call once.
 // It trusts nothing from the workflow that is not signed.
 
 import { randomBytes } from 'node:crypto';
@@ -15,7 +15,9 @@ import { type ErrorCode, GuardedError } from '../protocol/errors.js';
 import { type Attestation, PREPARATION_MS } from '../protocol/progress.js';
 import { actOnNextStage, closeRun } from './support/act-on-next-stage.js';
 import { keepUnrecorded } from './support/call-results.js';
+import { lookAtFreezes, readFreezes } from './support/freezes.js';
 import { invokeTool } from './support/invoke-tool.js';
+import { chargesOf, type Spending, spendLimits } from './support/limits.js';
 import { type Reading, readProposal } from './support/read-proposal.js';
 import { withinReadTimeout } from './support/read-timeout.js';
 import type { Handover, RunContext } from './support/run-context.js';
@@ -25,6 +27,7 @@ import { attestChainCheck } from './verify-chain.js';
 
 /** Enough for a stale chain check, a preflight, and a check that went stale during it. */
 const MAX_READINGS = 4;
+const FREEZES_MAX_AGE_MS = 1000;
 const BACK_TO_WORKFLOW: Handover = { next: { do: 'readEvidence' } };
 
 export async function callTool(run: RunContext): Promise<Handover> {
@@ -41,19 +44,23 @@ export async function callTool(run: RunContext): Promise<Handover> {
       // The verdict went stale in the queue. Going back to the end of that queue could repeat for ever.
       await attestChainCheck(run);
     } else if (stage.name !== 'callTool') {
-      // A signal may have come since this reading, so a wait is for the workflow's own worker to begin.
-      return stage.name === 'awaitPolicy' || stage.name === 'awaitReview'
-        ? BACK_TO_WORKFLOW
-        : actOnNextStage(run, reading);
+      return stopShort(run, reading);
     } else if (preflight) {
       if (!(await passes(run, preflight))) return refuse(run, 'PREFLIGHT_FAILED');
       preflight = undefined;
     } else {
       await noteApproval(run.log, stage.approvals);
-      return Date.now() > giveUpAtMs ? BACK_TO_WORKFLOW : claimAndCall(run, reading);
+      return Date.now() > giveUpAtMs ? BACK_TO_WORKFLOW : spendAndCall(run, reading);
     }
   }
   return BACK_TO_WORKFLOW;
+}
+
+/** A signal may have come since the reading, so a wait for one is for the workflow's own worker to begin. */
+async function stopShort(run: RunContext, reading: Reading): Promise<Handover> {
+  const handover = await actOnNextStage(run, reading);
+  const { name } = nextStage(situationOf(run, reading.proposal));
+  return name === 'awaitPolicy' || name === 'awaitReview' ? BACK_TO_WORKFLOW : handover;
 }
 
 /** `undefined` when the run has been claimed, closed or rejected meanwhile. */
@@ -64,6 +71,8 @@ async function readAfresh(run: RunContext): Promise<Reading | undefined> {
     env.ledger.activePolicy(log.record.request.policy_id),
     log.refresh(),
     env.ledger.rollbackGuard?.assertNothingLost(),
+    // So that a frozen run neither spends nor asks its provider.
+    lookAtFreezes(run, FREEZES_MAX_AGE_MS),
   ]);
   await env.ledger.assertSlotsAreExclusive(log.record);
   return isPastAuthorisation(log.record, Boolean(input.cancelRequested)) ? undefined : readProposal(run, policy);
@@ -83,14 +92,29 @@ async function passes(
   }
 }
 
-async function claimAndCall(run: RunContext, reading: Reading): Promise<Handover> {
+async function spendAndCall(run: RunContext, reading: Reading): Promise<Handover> {
+  const spending = await spendLimits(run, chargesOf(reading));
+  if (!spending) return stopShort(run, reading);
+  try {
+    return await claimAndCall(run, reading, spending);
+  } finally {
+    if (!run.mayHaveHadEffect) await spending.giveBack();
+  }
+}
+
+async function claimAndCall(run: RunContext, reading: Reading, spending: Spending): Promise<Handover> {
   const { env, log, findings } = run;
-  // The claim names the moment at which the gate allowed, so nothing is awaited between the two.
   const situation = situationOf(run, reading.proposal);
   if (nextStage(situation).name !== 'callTool') return BACK_TO_WORKFLOW;
+  // The call begins within the claim window of its spend, of the gate, and so of this last reading of the freezes.
+  const notAfterMs = (spending.sinceMs ?? situation.nowMs) + env.timing.claimWindowMs;
+  const freezeEntry = await readFreezes(run);
+  if (run.freeze) return stopShort(run, reading);
+  // A claim that comes too late ends the run as declined, where starting over costs nothing.
+  if (notAfterMs - Date.now() < env.timing.claimWindowMs / 2) return BACK_TO_WORKFLOW;
+
   const action = run.action as ImplementedAction;
   const deadlineMs = deadlineOf(log.record);
-  const notAfterMs = situation.nowMs + env.timing.claimWindowMs;
   const claimed = await claim(log, {
     purpose: 'claim',
     nonce: randomBytes(16).toString('hex'),
@@ -101,6 +125,8 @@ async function claimAndCall(run: RunContext, reading: Reading): Promise<Handover
     notAfterMs,
     timeoutMs: action.tool.timeout,
     coolingOffMs: env.timing.coolingOffMs,
+    limits: spending.entries.length > 0 ? spending.entries : undefined,
+    freezeEntry,
   });
   if (claimed.result === 'lost') return afterLostClaim(run);
   if (claimed.result === 'abandoned') return afterAbandonedClaim(run, claimed);
@@ -129,7 +155,7 @@ async function afterAbandonedClaim(
   const unrecorded = attestNeverCalled(run, commitment);
   // Under back-pressure a signal would cut the workflow's wait short.
   if (error.code === 'CORE_RATE_LIMITED') throw error;
-  // After a freeze or a reset nobody reads this activity's result.
+  // If this process stalled or the workflow was reset, nobody reads this activity's result.
   await signalRun(run.runId, { unrecorded });
   if (error.code === 'CORE_REFUSED') return refuse(run, 'CLAIM_REFUSED');
   await run.log.refresh();

@@ -1,6 +1,6 @@
 import { Context } from '@temporalio/activity';
 import { type GuardedError, hasCode } from '../protocol/errors.js';
-import type { Activities, Delivery } from '../protocol/progress.js';
+import type { Activities } from '../protocol/progress.js';
 import { causeToLog, deliveryError } from './delivery-error.js';
 import type { Environment, Notifier } from './environment.js';
 import { jitter } from './support/delays.js';
@@ -9,14 +9,17 @@ import { withinReadTimeout } from './support/read-timeout.js';
 
 const MAX_TURN_MS = 600_000;
 
-export function createDeliver({ notifiers, activitySlots }: Environment): Activities['deliver'] {
+type Telling = (notifier: Notifier) => Promise<void> | void;
+
+export function createDeliveries({
+  notifiers,
+  activitySlots,
+}: Environment): Pick<Activities, 'deliver' | 'listAlertListeners' | 'deliverAlert'> {
   // Deliveries take the same slots as tools. Receivers that hang must leave half of them free, if there are enough.
   const maxInFlight = Math.max(1, Math.floor(activitySlots / 2 / notifiers.length));
   const inFlight = new Map<Notifier, number>();
 
-  const send = async ({ listenerId, transition }: Delivery): Promise<void> => {
-    // Retries go on for days, and nobody can act on a request that has expired.
-    if (transition.reminder && Date.now() >= Date.parse(transition.state.expiresAt ?? '')) return;
+  const send = async (listenerId: string, tell: Telling): Promise<void> => {
     const notifier = notifiers.find(({ id }) => id === listenerId);
     if (!notifier) throw deliveryError('This worker lacks the notifier. Another may have it.');
     const count = (): number => inFlight.get(notifier) ?? 0;
@@ -24,20 +27,33 @@ export function createDeliver({ notifiers, activitySlots }: Environment): Activi
       throw deliveryError(`The notifier has ${maxInFlight} deliveries in flight already.`, { retryAfterMs: turnMs() });
     }
     inFlight.set(notifier, count() + 1);
-    await withinReadTimeout(async () => notifier.deliver(transition)).finally(() =>
-      inFlight.set(notifier, count() - 1),
-    );
+    await withinReadTimeout(async () => tell(notifier)).finally(() => inFlight.set(notifier, count() - 1));
   };
 
-  return (delivery) =>
-    send(readable(delivery)).catch((thrown: unknown) => {
-      const error = hasCode(thrown, 'DELIVERY_FAILED', 'DELIVERY_REFUSED') ? (thrown as GuardedError) : undefined;
-      const { listenerId, transition } = delivery;
-      const fields = { listenerId, runId: transition.state.id, cause: causeToLog(error) };
-      Context.current().log.warn('A notification was not delivered', fields);
-      const code = error?.code ?? 'DELIVERY_FAILED';
-      throw activityFailure(code, { nonRetryable: code === 'DELIVERY_REFUSED', nextRetryDelay: error?.retryAfterMs });
-    });
+  return {
+    async deliver(delivery) {
+      const { listenerId, transition } = readable(delivery);
+      // Retries go on for days, and nobody can act on a request that has expired.
+      if (transition.reminder && Date.now() >= Date.parse(transition.state.expiresAt ?? '')) return;
+      const sending = send(listenerId, (notifier) => notifier.deliver(transition));
+      await sending.catch(failDelivery({ listenerId, runId: transition.state.id }));
+    },
+    listAlertListeners: async () => notifiers.filter((notifier) => notifier.alert).map(({ id }) => id),
+    async deliverAlert(delivery) {
+      const { listenerId, alert } = readable(delivery);
+      const sending = send(listenerId, (notifier) => notifier.alert?.(alert));
+      await sending.catch(failDelivery({ listenerId, alert: alert.type }));
+    },
+  };
+}
+
+function failDelivery(logFields: object): (thrown: unknown) => never {
+  return (thrown) => {
+    const error = hasCode(thrown, 'DELIVERY_FAILED', 'DELIVERY_REFUSED') ? (thrown as GuardedError) : undefined;
+    Context.current().log.warn('A notification was not delivered', { ...logFields, cause: causeToLog(error) });
+    const code = error?.code ?? 'DELIVERY_FAILED';
+    throw activityFailure(code, { nonRetryable: code === 'DELIVERY_REFUSED', nextRetryDelay: error?.retryAfterMs });
+  };
 }
 
 /** Grows more slowly than the backoff after a failure, so that a burst to a healthy receiver drains soon. */

@@ -2,6 +2,7 @@ import type { ImplementedAction } from '../action/define-action.js';
 import type { Duration } from '../action/duration.js';
 import type { Keyring } from '../codec/payload-keys.js';
 import type { Ledger } from '../ledger/ledger.js';
+import type { Alert } from '../protocol/alert.js';
 import type { RunStatus, Transition } from '../protocol/state.js';
 
 /** Told of changes after the fact. Delivery is durable and at least once, and never delays or changes a run. */
@@ -22,6 +23,8 @@ export interface Notifier {
    * A `GuardedError` with the code `DELIVERY_REFUSED` gives the message up.
    */
   deliver(transition: Transition): Promise<void> | void;
+  /** For a freeze, a thaw and a full limit, whatever `statuses` says. It is called and retried as `deliver` is. */
+  alert?(alert: Alert): Promise<void> | void;
 }
 
 export interface Timing {
@@ -45,4 +48,6 @@ export interface Environment {
   /** Where slow chain checks go, when one worker does them for all. */
   chainTaskQueue: string | undefined;
   timing: Timing;
+  /** Counts it in the metrics, and has the notifiers told. It never throws. */
+  raise(alert: Alert): Promise<void>;
 }

@@ -1,6 +1,6 @@
 import type { Activities, RunActivity } from '../protocol/progress.js';
 import { callTool } from './call-tool.js';
-import { createDeliver } from './deliver.js';
+import { createDeliveries } from './deliver.js';
 import type { Environment } from './environment.js';
 import { observe } from './observe.js';
 import { readEvidence } from './read-evidence.js';
@@ -27,6 +27,6 @@ export function createActivities(env: Environment): Activities {
     },
     observe: ofRun(observe),
     recordOutcome: (report) => recordOutcome(env, report),
-    deliver: createDeliver(env),
+    ...createDeliveries(env),
   };
 }

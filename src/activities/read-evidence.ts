@@ -4,8 +4,7 @@ import { isPastAuthorisation } from '../authority/next-stage.js';
 import type { PublishedPolicy } from '../core-client/core-client.js';
 import { DecisionLog } from '../ledger/decision-log.js';
 import { GuardedError } from '../protocol/errors.js';
-import { actOnNextStage } from './support/act-on-next-stage.js';
-import { readProposal } from './support/read-proposal.js';
+import { actOnNextStage, actOnPolicy } from './support/act-on-next-stage.js';
 import type { Handover, RunContext } from './support/run-context.js';
 
 const POLL_POLICY_AGE_MS = 2000;
@@ -28,7 +27,7 @@ export async function readEvidence(run: RunContext): Promise<Handover> {
     throw new GuardedError('NOT_CLAIMED', 'The run has no claim, so there is nothing to amend.');
   }
   if (!isPastAuthorisation(log.record, Boolean(input.cancelRequested))) {
-    return actOnNextStage(run, await readProposal(run, await readActivePolicy(run)));
+    return actOnPolicy(run, await readActivePolicy(run));
   }
 
   const handover = await actOnNextStage(run);

@@ -15,11 +15,10 @@ import { GuardedError, hasCode } from '../protocol/errors.js';
 import type { JsonObject } from '../protocol/json.js';
 import type { RunRequest } from '../protocol/request.js';
 import { formatRunId, MAX_ATTEMPTS, parseRunId } from '../protocol/run-id.js';
-import { actOnNextStage } from './support/act-on-next-stage.js';
+import { actOnNextStage, actOnPolicy } from './support/act-on-next-stage.js';
 import { backOff } from './support/delays.js';
 import { holdForAnotherWorker, noteMismatch } from './support/hold.js';
 import { readBack } from './support/read-back.js';
-import { readProposal } from './support/read-proposal.js';
 import { digestsOf, rawArgsDigest, schemaDigest } from './support/request-digests.js';
 import type { Handover, RunContext } from './support/run-context.js';
 
@@ -39,7 +38,7 @@ export async function recordDecision(run: RunContext): Promise<Handover> {
     return (await readBack(run, error)) ? actOnNextStage(run) : leaveForAnotherWorker(run, request, error);
   }
   const isOver = isPastAuthorisation(run.log.record, Boolean(run.input.cancelRequested));
-  return actOnNextStage(run, isOver ? undefined : await readProposal(run, policy));
+  return isOver ? actOnNextStage(run) : actOnPolicy(run, policy);
 }
 
 /** Throws `error`, unless it may be this worker's own code that is outdated. */

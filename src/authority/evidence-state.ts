@@ -5,11 +5,12 @@ import { isErrorCode } from '../protocol/errors.js';
 import type { Reviewer } from '../protocol/request.js';
 import { initialState, type RunState, type RunStatus, type Vote } from '../protocol/state.js';
 import { explanationOf } from './explanation.js';
+import { limitUsesOf } from './limits.js';
 import { paidTwiceWith } from './other-effects.js';
-import { countedVotes, votesNeeded } from './quorum.js';
 import { type DecisionRecord, timeOf } from './record.js';
+import { currentReview } from './reviews.js';
 import { type Standing, standingOf } from './standing.js';
-import { answersOf, approvalsOf, deadlineOf, lineagesOf, requestersOf, requirementsOf, verdictsOf } from './terms.js';
+import { answersOf, deadlineOf, lineagesOf, verdictsOf } from './terms.js';
 
 const authoritySchema = z.object({ acting_for: z.string() });
 
@@ -40,9 +41,8 @@ export function evidenceState(record: DecisionRecord, nowMs: number): RunState {
   const { created, request, subject } = record;
   const rule = record.attested('rule')[0]?.statement;
   const verdicts = verdictsOf(record);
-  const requirements = requirementsOf(record);
-  const approvedBy = countedVotes(approvalsOf(record), requirements, requestersOf(record)).map(toVote);
-  const approvals = votesNeeded(requirements);
+  const { requirements, needed: approvals, counted, overLimit } = currentReview(record);
+  const approvedBy = counted.map(toVote);
   const followsRejection = lineagesOf(record).some(({ review }) => review);
   const reasons = [verdicts.at(-1)?.reason, followsRejection && 'an earlier attempt was rejected'];
 
@@ -77,7 +77,9 @@ export function evidenceState(record: DecisionRecord, nowMs: number): RunState {
             excludeRequester: requirements.some(({ excludeRequester }) => excludeRequester),
             excludeBulk: requirements.some(({ excludeBulk }) => excludeBulk) || undefined,
             approvedBy,
+            overLimit: overLimit?.statement.limit.id,
           },
+    limits: limitUsesOf(record),
     ...(standing ? claimedState(record, standing) : closedState(record)),
   };
 }
@@ -89,7 +91,7 @@ function closedState({ close }: DecisionRecord): Partial<RunState> {
   const vote = reviewer && close.role === 'review' ? toVote({ ...close, statement: { reviewer, reason } }) : undefined;
   return {
     status,
-    code: status === 'refused' && isErrorCode(code) ? code : undefined,
+    code: (status === 'refused' || code === 'LIMIT_EXCEEDED') && isErrorCode(code) ? code : undefined,
     reason,
     ...(status === 'cancelled' ? { cancelledBy: vote } : { rejectedBy: vote }),
   };

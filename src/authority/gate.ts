@@ -2,11 +2,12 @@
 
 import type { Lineage, StatementOf } from '../evidence/statements.js';
 import type { ErrorCode } from '../protocol/errors.js';
+import type { Charge } from '../protocol/limits.js';
 import type { ClosedStatus } from '../protocol/state.js';
 import type { Verdict } from '../protocol/verdict.js';
-import { countedVotes, votesNeeded } from './quorum.js';
 import type { Attested, DecisionRecord, RequestDigests } from './record.js';
-import { answersOf, approvalsOf, deadlineOf, requestersOf, requirementsOf, verdictsOf } from './terms.js';
+import { isMet, reviewsOf } from './reviews.js';
+import { answersOf, approvalsOf, deadlineOf, verdictsOf } from './terms.js';
 
 /** How old a chain check may be when the gate allows. */
 export const MAX_CHAIN_AGE_MS = 60_000;
@@ -15,7 +16,7 @@ export const MAX_CHAIN_AGE_MS = 60_000;
 export interface Proposal {
   digests: RequestDigests;
   /** The action's policy: its active version, and what that says now. */
-  policy: { id: string; activeDigest: string | undefined; verdict: Verdict | undefined };
+  policy: { id: string; activeDigest: string | undefined; verdict: Verdict | undefined; charges?: Charge[] };
   /** For a successor: proof that every earlier attempt has ended without an effect. */
   lineage: Lineage | undefined;
 }
@@ -78,19 +79,16 @@ export function gate({ record, digests, policy, lineage, chain, nowMs }: GateInp
     return { result: 'wait', for: 'policy' };
   }
 
-  const requirements = requirementsOf(record, policy.verdict, lineage);
-  const requesters = requestersOf(record, lineage);
-  const needed = votesNeeded(requirements);
-  const votes = approvalsOf(record);
-  if (countedVotes(votes, requirements, requesters).length < needed) return { result: 'wait', for: 'review' };
+  const terms = { verdict: policy.verdict, lineage };
+  if (!reviewsOf(record, terms).every(isMet)) return { result: 'wait', for: 'review' };
 
   // All the authority that is relied on must have been in the chain when it was checked.
   if (!chain || chain.ageMs > MAX_CHAIN_AGE_MS) return { result: 'wait', for: 'chain' };
   const isCovered = ({ event }: Attested): boolean => chain.covers.includes(event.id);
-  const approvals = countedVotes(votes.filter(isCovered), requirements, requesters);
+  const reviews = reviewsOf(record, { ...terms, votes: approvalsOf(record).filter(isCovered) });
   const verdictsAreCovered = record.attested('rule').some(isCovered) && answers.every(isCovered);
-  if (!verdictsAreCovered || approvals.length < needed) return { result: 'wait', for: 'chain' };
-  return { result: 'allow', approvals };
+  if (!verdictsAreCovered || !reviews.every(isMet)) return { result: 'wait', for: 'chain' };
+  return { result: 'allow', approvals: [...new Set(reviews.flatMap(({ counted }) => counted))] };
 }
 
 /** The proposal that the recording worker attested, for whoever has only the evidence. */
@@ -98,7 +96,12 @@ export function recordedProposal(record: DecisionRecord): Proposal {
   const rule = record.attested('rule').at(-1)?.statement;
   return {
     digests: record.request.digests,
-    policy: { id: record.request.policy_id, activeDigest: rule?.policy.digest, verdict: rule?.verdict },
+    policy: {
+      id: record.request.policy_id,
+      activeDigest: rule?.policy.digest,
+      verdict: rule?.verdict,
+      charges: rule?.limits,
+    },
     lineage: rule?.lineage,
   };
 }

@@ -2,7 +2,10 @@
 
 import type { StatementOf } from '../evidence/statements.js';
 import type { ErrorCode } from '../protocol/errors.js';
+import type { Freeze } from '../protocol/freeze.js';
+import { overLimitReason } from '../protocol/limits.js';
 import { type ChainVerdict, type Denial, gate, MAX_CHAIN_AGE_MS, type Proposal, refuse } from './gate.js';
+import { type ChargeReading, isStopping, limitReadingOf } from './limits.js';
 import type { Attested, DecisionRecord } from './record.js';
 import { aboutClaim, type Standing, standingOf } from './standing.js';
 import { deadlineOf, lineagesOf, reviewDeadlineOf } from './terms.js';
@@ -16,6 +19,9 @@ export interface Situation {
   chain: ChainVerdict | 'untrusted' | undefined;
   /** Whether that verdict has only just been made. */
   isChainVerdictNew: boolean;
+  /** A freeze on the run, and the totals of its limits, as far as this activity has read them. */
+  freeze?: Freeze;
+  totals?: readonly ChargeReading[];
   cancelRequested: boolean;
   isToolActivityInFlight: boolean;
   wasHeld: boolean;
@@ -29,8 +35,11 @@ export type HoldCode = MismatchCode | 'STATEMENT_UNREADABLE' | 'KEY_NOT_TRUSTED'
 
 export type Stage =
   | { name: 'recordVerdict' }
+  | { name: 'recordOverLimits'; statements: StatementOf<'over_limit'>[] }
   | { name: 'verifyChain' }
   | { name: 'awaitPolicy' | 'awaitReview'; untilMs: number }
+  | { name: 'awaitThaw'; freeze: Freeze; untilMs: number }
+  | { name: 'awaitRoom'; limitId: string; untilMs: number }
   | { name: 'callTool'; approvals: Attested<'approval'>[] }
   /** The tool activity is scheduled or running, and has not claimed yet. */
   | { name: 'awaitToolActivity' }
@@ -86,13 +95,36 @@ function beforeClaim(situation: Situation): Stage {
     return situation.wasHeld && nowMs >= deadlineOf(record) ? closeAs(EXPIRED) : { name: 'recordVerdict' };
   }
 
+  const full = (situation.totals ?? []).filter((total) => isStopping(record, total));
+  const overLimit = afterFullLimits(full);
+  if (overLimit) return overLimit;
+
   if (decision.result === 'wait' && decision.for !== 'chain') {
     // People are not asked to approve on a broken chain, so there is a check before a wait as well as after it.
     if (!chain) return verifyOrHold(situation);
     return { name: decision.for === 'policy' ? 'awaitPolicy' : 'awaitReview', untilMs: deadlineOf(record) };
   }
   if (situation.isToolActivityInFlight) return { name: 'awaitToolActivity' };
+  if (situation.freeze) return { name: 'awaitThaw', freeze: situation.freeze, untilMs: deadlineOf(record) };
+  if (full[0]) {
+    const untilMs = Math.min(Math.max(...full.map(({ roomAtMs }) => roomAtMs)), deadlineOf(record));
+    return { name: 'awaitRoom', limitId: full[0].charge.id, untilMs };
+  }
   return decision.result === 'allow' ? { name: 'callTool', approvals: decision.approvals } : verifyOrHold(situation);
+}
+
+/** `undefined` when the run only has to wait for each of these totals. */
+function afterFullLimits(full: readonly ChargeReading[]): Stage | undefined {
+  const blocking = full.find(({ charge }) => charge.over === 'block');
+  if (blocking) {
+    const reason = overLimitReason(blocking.charge.id);
+    return closeAs({ status: 'blocked', code: 'LIMIT_EXCEEDED', reason, limit: limitReadingOf(blocking) });
+  }
+  const statements = full.flatMap((total) => {
+    const { over: review } = total.charge;
+    return typeof review === 'object' ? { purpose: 'over_limit' as const, limit: limitReadingOf(total), review } : [];
+  });
+  return statements.length > 0 ? { name: 'recordOverLimits', statements } : undefined;
 }
 
 /** An earlier attempt's rejection can come to light late. Reviewers are asked only for what is on record. */
@@ -134,6 +166,6 @@ function afterClaim({ record, nowMs, lookUps }: Situation, standing: Standing): 
 
 const EXPIRED = { status: 'expired', code: 'EXPIRED' } as const;
 
-function closeAs({ status, code, reason }: Omit<StatementOf<'close'>, 'purpose'>): Stage {
-  return { name: 'close', statement: { purpose: 'close', status, code, reason } };
+function closeAs({ status, code, reason, limit }: Omit<StatementOf<'close'>, 'purpose'>): Stage {
+  return { name: 'close', statement: { purpose: 'close', status, code, reason, limit } };
 }

@@ -2,6 +2,7 @@ import { readAttestation } from '../evidence/attestation.js';
 import type { VerifiedEvent } from '../evidence/event.js';
 import type { Trust } from '../evidence/trust.js';
 import { type GateResult, gate, recordedProposal } from './gate.js';
+import { isCountedInFull } from './limits.js';
 import { readRecord, timeOf } from './record.js';
 
 /**
@@ -16,11 +17,15 @@ export function replayGate(events: readonly VerifiedEvent[], trust: Trust): Gate
   const reading = readAttestation(claim.chain, record.subject, trust, claim.gatedAtMs);
   if (reading === 'unreadable') return { result: 'wait', for: 'newer_reader' };
   const chain = reading?.statement;
-  return gate({
-    ...recordedProposal(record),
+  const proposal = recordedProposal(record);
+  const result = gate({
+    ...proposal,
     record,
     lineage: claim.lineage,
     chain: chain?.purpose === 'chain' ? { ...chain, ageMs: claim.gatedAtMs - chain.checkedAtMs } : undefined,
     nowMs: timeOf(event),
   });
+  const isOverspent =
+    result.result === 'allow' && !isCountedInFull(record, proposal.policy.charges ?? [], claim.limits ?? []);
+  return isOverspent ? { result: 'deny', status: 'blocked', code: 'LIMIT_EXCEEDED' } : result;
 }

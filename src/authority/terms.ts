@@ -16,6 +16,12 @@ export function approvalsOf(record: DecisionRecord): Attested<'approval'>[] {
   return underRecordedPolicy(record, 'approval');
 }
 
+/** The limits that the run needs approval to go over. Of two statements about one limit, the first counts. */
+export function overLimitsOf(record: DecisionRecord): Attested<'over_limit'>[] {
+  const all = record.attested('over_limit');
+  return all.filter((entry) => all.find(({ statement }) => statement.limit.id === entry.statement.limit.id) === entry);
+}
+
 /** What an external engine has answered. */
 export function answersOf(record: DecisionRecord): Attested<'verdict'>[] {
   return underRecordedPolicy(record, 'verdict');

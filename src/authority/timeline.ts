@@ -1,6 +1,9 @@
 import type { VerifiedEvent } from '../evidence/event.js';
-import type { Statement } from '../evidence/statements.js';
+import type { LimitReading, Statement } from '../evidence/statements.js';
 import type { Trust } from '../evidence/trust.js';
+import { sum } from '../policy/decimal.js';
+import { limitUseText } from '../protocol/limits.js';
+import { toLimitUse } from './limits.js';
 import { readRecord, timeOf } from './record.js';
 
 export interface TimelineEntry {
@@ -41,22 +44,32 @@ export function timelineOf(events: readonly VerifiedEvent[], trust: Trust): Time
 const EFFECTS = { allow: 'allowed it', block: 'blocked it', review: 'asked for review', external: 'asked its engine' };
 const because = (reason: string | undefined): string => (reason ? `: ${reason}` : '.');
 
+function limitText(reading: LimitReading, counted = false): string {
+  const total = counted ? `, which made ${sum([reading.used, reading.amount])}` : '';
+  return `limit ${reading.id}: ${limitUseText(toLimitUse(reading, 0, counted))}${total}.`;
+}
+
 function sentenceOf(statement: Statement): string {
   switch (statement.purpose) {
     case 'rule': {
       const { policy, verdict } = statement;
       return `Policy ${policy.id} version ${policy.version} ${EFFECTS[verdict.effect]}${because(verdict.reason)}`;
     }
+    case 'over_limit':
+      return `It needs approval to go over ${limitText(statement.limit)}`;
     case 'verdict':
       return `The external engine ${EFFECTS[statement.verdict.effect]}${because(statement.verdict.reason)}`;
     case 'approval':
-      return `${statement.reviewer.id} approved${statement.bulk ? ' in bulk' : ''}${because(statement.reason)}`;
+      return `${statement.reviewer.id} approved${statement.overLimits ? ' it as over its limit' : ''}${statement.bulk ? ' in bulk' : ''}${because(statement.reason)}`;
     case 'close':
       return `Closed as ${statement.status}${statement.reviewer ? ` by ${statement.reviewer.id}` : ''}${because(statement.reason)}`;
     case 'chain':
       return "The workspace's chain was checked.";
     case 'claim':
-      return `Worker ${statement.worker} claimed the one call.`;
+      return [
+        `Worker ${statement.worker} claimed the one call.`,
+        ...(statement.limits ?? []).map((entry) => `It was counted in ${limitText(entry, true)}`),
+      ].join(' ');
     case 'receipt':
       return statement.observer
         ? `The call had given no receipt, and ${statement.observer} found it: ${statement.reference}`

@@ -1,5 +1,6 @@
 import type { CoreClient, PublishedPolicy } from '../core-client/core-client.js';
 import { canonicalize } from '../evidence/canonical-json.js';
+import { assertLimitsKeepMeaning } from '../policy/limit-changes.js';
 import type { Policy } from '../policy/rule.js';
 import { GuardedError } from '../protocol/errors.js';
 import type { Temporal } from './connect.js';
@@ -29,6 +30,7 @@ export async function planPublications(
       const versions = published.filter((other) => other.id === id);
       const same = versions.find((other) => other.version === version);
       if (same) return assertUnchanged(policy, same) ?? { id, version, change: 'none', refuses: [] };
+      assertLimitsKeepMeaning(policy, published);
       const replaces = versions.find(({ active }) => active)?.version;
       if (replaces === undefined) return { id, version, change: 'new', refuses: [] };
       return { id, version, change: 'rotation', replaces, refuses: await waitingRuns(temporal, id) };

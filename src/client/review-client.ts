@@ -2,15 +2,32 @@ import { z } from 'zod';
 import { parseOrThrow } from '../action/parse.js';
 import { evidenceState } from '../authority/evidence-state.js';
 import { isSamePerson } from '../authority/quorum.js';
+import { currentReview } from '../authority/reviews.js';
 import { type TimelineEntry, timelineOf } from '../authority/timeline.js';
 import { close } from '../ledger/claim.js';
 import { GuardedError } from '../protocol/errors.js';
+import type { Freeze } from '../protocol/freeze.js';
 import type { RunState } from '../protocol/state.js';
 import { policyChangeInWords } from '../protocol/wording.js';
 import { Attester, type AttesterOptions, assertUndecided } from './attester.js';
+import {
+  Controls,
+  type CorrectLimitOptions,
+  type FreezeOptions,
+  type LimitQuery,
+  type LimitTotal,
+  type ThawOptions,
+} from './controls.js';
 import type { GuardedClient } from './guarded-client.js';
 import { type ResolveOptions, resolveRun } from './resolve.js';
-import { assertEligible, includes, type RejectOptions, refuseSecondVote, rejectSchema } from './votes.js';
+import {
+  assertEligible,
+  includes,
+  overLimitEventsFor,
+  type RejectOptions,
+  refuseSecondVote,
+  rejectSchema,
+} from './votes.js';
 
 export type { RejectOptions, ResolveOptions };
 
@@ -22,6 +39,8 @@ export interface ReviewClientOptions extends AttesterOptions {
 export interface ApproveOptions extends RejectOptions {
   /** The digest of the arguments that the reviewer saw: the state's `argsDigest`. `undefined` is refused. */
   argsDigest: string | undefined;
+  /** The IDs of the limits that the reviewer saw the run to be over. The approval is for no others. Default: all. */
+  overLimits?: string[];
 }
 
 /** `activeVersion` is absent when no version of the policy is active. */
@@ -32,7 +51,11 @@ export interface PolicyChange {
 /** Every open page asks, so they share a reading this old. */
 const POLICY_AGE_MS = 2000;
 
-const approveSchema = rejectSchema.extend({ argsDigest: z.string() });
+const approveSchema = rejectSchema.extend({
+  argsDigest: z.string(),
+  overLimits: z.array(z.string()).max(8).optional(),
+});
+
 /**
  * What a review host uses. Each method returns once Core holds the decision, with the state that followed.
  * The checks here give people a reason; the gate makes them again, and is what counts.
@@ -40,14 +63,20 @@ const approveSchema = rejectSchema.extend({ argsDigest: z.string() });
 export class ReviewClient {
   readonly #attester: Attester;
   readonly #client: GuardedClient;
+  readonly #controls: Controls;
 
   constructor(options: ReviewClientOptions) {
     this.#attester = new Attester(options, 'review', options.reviewKey);
     this.#client = options.client;
+    this.#controls = new Controls(this.#attester.ledger, options.client);
   }
 
   async approve(runId: string, options: ApproveOptions): Promise<RunState> {
-    const { reason, ...vote } = parseOrThrow(approveSchema, options, 'INVALID_REQUEST', 'The approval');
+    const {
+      reason,
+      overLimits: shown,
+      ...vote
+    } = parseOrThrow(approveSchema, options, 'INVALID_REQUEST', 'The approval');
     const { log, reviewer } = await this.#attester.loadFor(runId, vote);
     const { status, review } = evidenceState(log.record, Date.now());
     if (includes(review?.approvedBy, reviewer) && !log.record.close)
@@ -56,10 +85,13 @@ export class ReviewClient {
     const policyDigest = log.record.attested('rule')[0]?.statement.policy.digest;
     if (status !== 'awaiting_review' || !policyDigest)
       throw new GuardedError('NOT_WAITING', `Run ${runId} is not waiting for review.`);
-    assertEligible(log, reviewer);
-    const event = await log.store({ purpose: 'approval', policyDigest, reviewer, reason });
+    assertEligible(log, reviewer, currentReview(log.record).requirements);
+    const overLimits = overLimitEventsFor(log, shown);
+    const event = await log.store({ purpose: 'approval', policyDigest, reviewer, reason, overLimits });
     const isTakenIn = (state: RunState): boolean =>
-      includes(state.review?.approvedBy, reviewer) || state.claim !== undefined;
+      includes(state.review?.approvedBy, reviewer) ||
+      state.review?.overLimit !== review?.overLimit ||
+      state.claim !== undefined;
     return this.#attester.announce(log, 'review', event, isTakenIn);
   }
 
@@ -68,7 +100,8 @@ export class ReviewClient {
     const { reason, ...vote } = parseOrThrow(rejectSchema, options, 'INVALID_REQUEST', 'The rejection');
     const { log, reviewer } = await this.#attester.loadFor(runId, vote);
     // The requester may always withdraw a request.
-    if (!isSamePerson(reviewer.id, log.record.request.requested_by)) assertEligible(log, reviewer);
+    if (!isSamePerson(reviewer.id, log.record.request.requested_by))
+      assertEligible(log, reviewer, currentReview(log.record).requirements);
     const isRejected = (): boolean => !log.record.claim && log.record.close?.statement.status === 'rejected';
     if (!isRejected()) assertUndecided(log);
     const event = await close(log, { purpose: 'close', status: 'rejected', reviewer, reason });
@@ -107,6 +140,34 @@ export class ReviewClient {
     const state = evidenceState(log.record, Date.now());
     const isOutdated = (await this.policyChange(state)) !== undefined;
     return this.#attester.announce(log, 'review', undefined, () => !isOutdated);
+  }
+
+  /**
+   * Stops the calls of one action, one agent, both, or with neither the whole workspace. Once it has returned, no run in
+   * its scope is called, except one that was already claiming. It works while Temporal is down.
+   */
+  freeze(options: FreezeOptions): Promise<Freeze> {
+    return this.#controls.freeze(options);
+  }
+
+  /** Lifts one freeze, wakes the runs that it held, and returns it. Throws `NOT_FOUND` if it is not in force. */
+  thaw(id: string, options: ThawOptions): Promise<Freeze> {
+    return this.#controls.thaw(id, options);
+  }
+
+  /** The freezes in force, oldest first. */
+  async freezes(): Promise<Freeze[]> {
+    return structuredClone((await this.#attester.ledger.freezes.read()).freezes);
+  }
+
+  /** How much of a limit is used now. */
+  limitTotal(query: LimitQuery): Promise<LimitTotal> {
+    return this.#controls.limitTotal(query);
+  }
+
+  /** Replaces a limit's total, as when a crash or an ambiguous run has left it too high. The evidence keeps who and why. */
+  correctLimit(options: CorrectLimitOptions): Promise<LimitTotal> {
+    return this.#controls.correctLimit(options);
   }
 
   /** Every event of the run's decision, verified. Core walks the whole workspace for it. */

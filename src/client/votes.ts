@@ -3,7 +3,8 @@
 import { z } from 'zod';
 import { reasonSchema, scopedReviewerSchema } from '../action/schemas.js';
 import { isSamePerson, whyBarred } from '../authority/quorum.js';
-import { requestersOf, requirementsOf } from '../authority/terms.js';
+import { currentReview } from '../authority/reviews.js';
+import { overLimitsOf, requestersOf, requirementsOf } from '../authority/terms.js';
 import type { DecisionLog } from '../ledger/decision-log.js';
 import { GuardedError } from '../protocol/errors.js';
 import type { Reviewer } from '../protocol/request.js';
@@ -28,8 +29,13 @@ export const rejectSchema = z.strictObject({
 export const includes = (votes: Vote[] | undefined, { id }: Reviewer): boolean =>
   votes?.some(({ reviewer }) => isSamePerson(reviewer.id, id)) ?? false;
 
-export function assertEligible({ record }: DecisionLog, reviewer: Reviewer): void {
-  for (const requirement of requirementsOf(record)) {
+/** By default for the policy's own review. */
+export function assertEligible(
+  { record }: DecisionLog,
+  reviewer: Reviewer,
+  requirements = requirementsOf(record),
+): void {
+  for (const requirement of requirements) {
     const code = whyBarred(reviewer, requirement, requestersOf(record));
     if (code === 'ROLE_REQUIRED')
       throw new GuardedError(code, `This run needs a reviewer with the role ${requirement.role}.`);
@@ -39,6 +45,15 @@ export function assertEligible({ record }: DecisionLog, reviewer: Reviewer): voi
         'The person who requested this run, or an earlier attempt of it, cannot vote on it.',
       );
   }
+}
+
+/** The `over_limit` events that an approval is to name: all that are on record, or those of the limits that were `shown`. */
+export function overLimitEventsFor({ record }: DecisionLog, shown: string[] | undefined): string[] | undefined {
+  const named = overLimitsOf(record).filter(({ statement }) => shown?.includes(statement.limit.id) ?? true);
+  const { overLimit } = currentReview(record);
+  if (!overLimit || named.includes(overLimit)) return named.length > 0 ? named.map(({ event }) => event.id) : undefined;
+  const message = `Run ${record.request.run} has gone over limit ${overLimit.statement.limit.id} since it was shown. Look at it again.`;
+  throw new GuardedError('DIGEST_MISMATCH', message);
 }
 
 export async function refuseSecondVote(

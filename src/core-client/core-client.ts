@@ -158,7 +158,10 @@ export class CoreClient {
   async publishPolicy(policy: Policy): Promise<PublishedPolicy> {
     // It brings CEL, which is slow to load and which services and reviewers never need.
     const { parsePolicy } = await import('../policy/rule.js');
-    const { id, version, description, rule } = parsePolicy(policy);
+    const { assertLimitsKeepMeaning } = await import('../policy/limit-changes.js');
+    const parsed = parsePolicy(policy);
+    const { id, version, description, rule } = parsed;
+    if (rule.limits?.length) assertLimitsKeepMeaning(parsed, await this.listPolicies());
     const body = { policy_id: id, name: description ?? id, version, rule };
     const path = `/workspaces/${this.workspaceId}/policies`;
     try {

@@ -37,3 +37,7 @@ export function unlessRefused(...expected: RefusalReason[]): (error: unknown) =>
     return undefined;
   };
 }
+
+export function isRefusal(error: unknown, reason: RefusalReason): boolean {
+  return reasons.get(error as object) === reason;
+}

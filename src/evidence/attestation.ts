@@ -17,9 +17,13 @@ import {
 } from './statements.js';
 import type { KeyRole, Trust } from './trust.js';
 
-/** The statement travels as text, so Core's redaction, which looks at keys, cannot change it. */
 export function attest(key: SigningKey, subject: Subject, statement: Statement): Attestation {
-  const text = canonicalize({ format: STATEMENT_FORMAT, subject, ...statement }).replace(
+  return signStatement(key, { format: STATEMENT_FORMAT, subject, ...statement });
+}
+
+/** The statement travels as text, so Core's redaction, which looks at keys, cannot change it. */
+export function signStatement(key: SigningKey, statement: { format: string; [field: string]: unknown }): Attestation {
+  const text = canonicalize(statement).replace(
     // Core's own verifier splits its lines at these too.
     /[\u0085\u2028\u2029]/g,
     (separator) => `\\u${separator.charCodeAt(0).toString(16).padStart(4, '0')}`,
@@ -70,7 +74,7 @@ function isAnotherSubject(signed: unknown, own: Subject): boolean {
   return isObject(signed) && Object.entries(own).some(([field, value]) => field in signed && signed[field] !== value);
 }
 
-function parseObject(text: string): Record<string, unknown> {
+export function parseObject(text: string): Record<string, unknown> {
   try {
     return { ...JSON.parse(text) };
   } catch {

@@ -5,6 +5,7 @@
 
 import { z } from 'zod';
 import { observationSchema, requirementSchema, reviewerSchema } from '../action/schemas.js';
+import { DECIMAL } from '../policy/decimal.js';
 import { CLOSED_STATUSES } from '../protocol/state.js';
 import type { KeyRole } from './trust.js';
 
@@ -44,6 +45,22 @@ const lineage = z.object({
 });
 export type Lineage = z.infer<typeof lineage>;
 
+export const decimalSchema = z.string().regex(DECIMAL);
+
+const limitTerms = { id: z.string(), amount: decimalSchema, max: decimalSchema, windowMs: z.number().optional() };
+/** What the request adds to a limit. 0.1.0 ignores this, but it cannot evaluate such a rule, and so never calls. */
+const charge = z.object({
+  ...limitTerms,
+  register: z.string(),
+  over: z.union([z.enum(['block', 'wait']), requirementSchema]),
+});
+/** A limit as the run met it. `used` is the total without the run. */
+const limitReading = z.object({ ...limitTerms, used: decimalSchema });
+export type LimitReading = z.infer<typeof limitReading>;
+/** The entry of a limit's register that counts the run. */
+const limitEntry = limitReading.extend({ register: z.string(), entry: z.int() });
+export type LimitEntry = z.infer<typeof limitEntry>;
+
 /** The payload commitment of the claim that the statement settles. */
 const claim = z.string();
 
@@ -53,7 +70,10 @@ export const statementSchema = z.discriminatedUnion('purpose', [
     policy: policyVersion,
     verdict: z.discriminatedUnion('effect', [allow, block, reviewByRule, deferral]),
     lineage: lineage.optional(),
+    limits: z.array(charge).optional(),
   }),
+  // The run does not fit in a limit, so it needs these approvals beside those of its verdict.
+  z.object({ purpose: z.literal('over_limit'), limit: limitReading, review: requirementSchema }),
   z.object({
     purpose: z.literal('verdict'),
     policyDigest: z.string(),
@@ -66,6 +86,8 @@ export const statementSchema = z.discriminatedUnion('purpose', [
     reason: reason.optional(),
     /** Set when the person approved it as one of many. */
     bulk: z.boolean().optional(),
+    /** The IDs of the `over_limit` events for which the person approves too. */
+    overLimits: z.array(z.string()).optional(),
   }),
   z.object({
     purpose: z.literal('chain'),
@@ -81,6 +103,8 @@ export const statementSchema = z.discriminatedUnion('purpose', [
     reason: reason.optional(),
     reviewer: reviewerSchema.optional(),
     activePolicy: policyVersion.optional(),
+    /** The limit that blocked the run. */
+    limit: limitReading.optional(),
   }),
   z.object({
     purpose: z.literal('claim'),
@@ -93,6 +117,9 @@ export const statementSchema = z.discriminatedUnion('purpose', [
     notAfterMs: z.number(),
     timeoutMs: z.number(),
     coolingOffMs: z.number(),
+    limits: z.array(limitEntry).optional(),
+    /** The latest entry of the freezes' register, or 0, as read between the gate and this claim. */
+    freezeEntry: z.int().optional(),
   }),
   // With an observer, the tool did not return this receipt: it was looked up or reported.
   z.object({ purpose: z.literal('receipt'), claim, reference: z.string(), observer: z.string().optional() }),
@@ -139,6 +166,7 @@ export type StatementOf<P extends Purpose> = Extract<Statement, { purpose: P }>;
 /** Which keys may say what. A worker's key approves nothing. */
 export const SIGNERS: Record<Purpose, readonly KeyRole[]> = {
   rule: ['execution'],
+  over_limit: ['execution'],
   verdict: ['policy'],
   approval: ['review'],
   chain: ['execution'],

@@ -55,6 +55,7 @@ function eventFieldsOf(statement: Statement, record: DecisionRecord): EventField
       return ['incident_flagged', 'system', SYSTEM_ACTOR, { status: 'receipt_after_decline' }];
     case 'other_effect':
       return ['incident_flagged', 'system', SYSTEM_ACTOR, { status: 'other_attempt_executed' }];
+    case 'over_limit':
     case 'chain':
       return ['telemetry_ingested', 'system', SYSTEM_ACTOR];
   }

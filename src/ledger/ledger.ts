@@ -6,12 +6,15 @@ import type { VerifiedEvent } from '../evidence/event.js';
 import type { SigningKey } from '../evidence/keys.js';
 import type { KeyRole, Trust } from '../evidence/trust.js';
 import { GuardedError } from '../protocol/errors.js';
+import type { Charge } from '../protocol/limits.js';
+import { FreezeRegister } from './freeze-register.js';
 import type { RollbackGuard } from './rollback-guard.js';
 import { shareNext } from './share-next.js';
-import { createKey } from './slots.js';
+import { createKey, PROBE } from './slots.js';
+import { TotalRegister } from './total-register.js';
 
 const MAX_REMEMBERED_EVENTS = 2000;
-const PROBE = { event_type: 'policy_evaluated', payload: { decision: 'probe' } } as const;
+const MAX_REMEMBERED_TOTALS = 5000;
 
 export interface ChainCheck {
   valid: boolean;
@@ -36,7 +39,9 @@ export class Ledger {
   readonly key: SigningKey;
   readonly write: WriteOptions | undefined;
   readonly rollbackGuard: RollbackGuard | undefined;
+  readonly freezes: FreezeRegister = new FreezeRegister(this);
   lastChainCheckMs = 0;
+  readonly #totals = new Map<string, TotalRegister>();
   readonly #options: LedgerOptions;
   readonly #events = new Map<string, VerifiedEvent>();
   #policies: { list: PublishedPolicy[]; readAtMs: number } | undefined;
@@ -141,6 +146,15 @@ export class Ledger {
     const known = this.#policies;
     const list = known && Date.now() - known.readAtMs < maxAgeMs ? known.list : await this.#readPolicies();
     return list.find((policy) => policy.id === id && policy.active);
+  }
+
+  /** The runs of this party share a total's register, so that their changes go into one entry. */
+  total({ register: name, windowMs }: Pick<Charge, 'register' | 'windowMs'>): TotalRegister {
+    const register = this.#totals.get(name) ?? new TotalRegister(this, name, windowMs);
+    this.#totals.delete(name);
+    this.#totals.set(name, register);
+    if (this.#totals.size > MAX_REMEMBERED_TOTALS) this.#totals.delete(this.#totals.keys().next().value as string);
+    return register;
   }
 
   /** Verifies an event that a workflow has carried, unless this very text was verified a moment ago. */

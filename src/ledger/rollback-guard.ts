@@ -63,6 +63,15 @@ export class RollbackGuard {
   /** As `assertNothingLost`, and it looks for the newest event of any kind too. */
   readonly assertNewestIsKept: () => Promise<void> = shareNext(() => this.#check(['claim', 'event']));
 
+  /** For an event that is no witness and has gone. Returns only if a recovery has dealt with its loss. */
+  async assertLossIsRecovered(eventAtMs: number): Promise<void> {
+    await this.#readStore();
+    if (eventAtMs <= this.#shared.epochMs) return;
+    if (!this.#loss) await assertChainIsValid(this.core);
+    await this.#latch(eventAtMs);
+    throw rolledBack();
+  }
+
   /** Hands the last witness on, so that the next worker begins where this one stopped. */
   async close(): Promise<void> {
     this.#isClosed = true;
@@ -82,15 +91,17 @@ export class RollbackGuard {
     if (missing) await this.#readStore();
     // An admin has recovered meanwhile, which voids what was looked for.
     if (this.#shared.epochMs !== epochMs) return this.#check(kinds);
-    if (missing) {
-      this.#loss ??= { noticedAtMs: Date.now(), eventAtMs: missing.atMs };
-      await this.#writeStore().catch(() => this.#syncIn(SYNC_INTERVAL_MS));
-    }
+    if (missing) await this.#latch(missing.atMs);
     if (this.#loss) throw rolledBack();
 
     for (const found of expected) if (found.atMs >= (this.#own?.atMs ?? 0)) this.#own = found;
     for (const { eventId } of others) this.#covered.add(eventId);
     for (const kind of kinds) if (expected.includes(this.#newest[kind] as Witness)) this.#newest[kind] = undefined;
+  }
+
+  async #latch(eventAtMs: number): Promise<void> {
+    this.#loss ??= { noticedAtMs: Date.now(), eventAtMs };
+    await this.#writeStore().catch(() => this.#syncIn(SYNC_INTERVAL_MS));
   }
 
   #syncIn(delayMs: number): void {
@@ -154,7 +165,12 @@ export class RollbackGuard {
  */
 export async function findLost(core: CoreClient, expected: readonly Witness[]): Promise<Witness | undefined> {
   if (!(await findMissing(core, expected))) return undefined;
-  if ((await core.verifyChain()).valid) return findMissing(core, expected);
+  await assertChainIsValid(core);
+  return findMissing(core, expected);
+}
+
+async function assertChainIsValid(core: CoreClient): Promise<void> {
+  if ((await core.verifyChain()).valid) return;
   throw new GuardedError(
     'HISTORY_MISSING',
     'Core lacks an event that it had, and its chain is invalid. Put the event back.',

@@ -23,6 +23,17 @@ export function attestationKey({ signature }: Attestation): string {
   return `guarded:attestation:${sha256(signature)}`;
 }
 
+export function registerKey(name: string): string {
+  return `guarded:register:${name}`;
+}
+
+export function entryKey(decisionId: string, number: number): string {
+  return `guarded:entry:${decisionId}:${number}`;
+}
+
+/** Appended to a decision that has a verdict, it writes nothing: Core gives the event that holds the key, or refuses. */
+export const PROBE = { event_type: 'policy_evaluated', payload: { decision: 'probe' } } as const;
+
 /** Where an event of each type is likely to be. */
 export const SLOTS_BY_TYPE: ReadonlyMap<string, readonly Slot[]> = new Map([
   ['policy_evaluated', ['rule', 'verdict']],

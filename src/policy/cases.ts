@@ -1,13 +1,18 @@
 import { z } from 'zod';
 import { isObject, type JsonObject } from '../protocol/json.js';
+import { overLimitReason } from '../protocol/limits.js';
 import type { Verdict } from '../protocol/verdict.js';
-import { evaluateRule, type PolicyInput } from './evaluate.js';
+import { exceeds, MAX_AMOUNT, sum, toDecimal } from './decimal.js';
+import { judge, type PolicyInput } from './evaluate.js';
 import type { Policy } from './rule.js';
 import { amount, expected, flag, label, prose, record, text } from './schema.js';
 
+/** A verdict with the limits taken into account. `wait` is for a request that is allowed, and does not fit yet. */
+type CaseVerdict = Verdict | { effect: 'wait'; reason: string };
+
 /** The verdict that a case expects. What it leaves out is not compared. */
 export interface Expectation {
-  effect: Verdict['effect'];
+  effect: CaseVerdict['effect'];
   approvals?: number;
   role?: string;
   excludeRequester?: boolean;
@@ -21,18 +26,20 @@ export interface PolicyCase {
   /** Where the case starts in its file, from 1. */
   line: number;
   input: PolicyInput;
+  /** By limit ID, the total before this request. Default: 0. */
+  spent?: Record<string, number>;
   expected: Expectation;
 }
 
 export interface CaseResult extends Omit<PolicyCase, 'input'> {
-  actual: Verdict;
+  actual: CaseVerdict;
   passed: boolean;
 }
 
 const values = z.custom<JsonObject>(isObject, expected('a map, such as { amount: 250 }'));
 
 const expectation = record({
-  effect: z.enum(['allow', 'block', 'review', 'external'], expected('allow, block, review or external')),
+  effect: z.enum(['allow', 'block', 'review', 'wait', 'external'], expected('allow, block, review, wait or external')),
   approvals: z.int(expected('a whole number')).optional(),
   role: label(64).optional(),
   exclude_requester: flag.optional(),
@@ -56,18 +63,31 @@ export const caseSchema = record({
   }).prefault({}),
   agent: record({ id: text(256).default('example'), version: text(256).optional() }).prefault({}),
   context: values.default({}),
+  spent: z.record(z.string(), amount.max(MAX_AMOUNT), expected('a map, such as { daily-total: 420 }')).optional(),
   expect: z.preprocess((value) => (isObject(value) ? value : { effect: value }), expectation),
 });
 
 /** Evaluates each case exactly as a worker would. */
 export function runPolicyCases({ policy, cases }: { policy: Policy; cases: PolicyCase[] }): CaseResult[] {
   return cases.map(({ input, ...rest }) => {
-    const actual = evaluateRule(policy.rule, input);
+    const actual = verdictWithLimits(policy, input, rest.spent);
     return { ...rest, actual, passed: meets(actual, rest.expected) };
   });
 }
 
-function meets(actual: Verdict, { reason = '', ...exact }: Expectation): boolean {
+function verdictWithLimits(policy: Policy, input: PolicyInput, spent: PolicyCase['spent'] = {}): CaseVerdict {
+  const { verdict, charges } = judge(policy, input);
+  const totals = new Map(Object.entries(spent));
+  const full = charges.filter(({ id, amount, max }) => exceeds(sum([toDecimal(totals.get(id) ?? 0), amount]), max));
+  const blocking = full.find(({ over }) => over === 'block');
+  if (blocking) return { effect: 'block', reason: overLimitReason(blocking.id) };
+  for (const { id, over } of full) {
+    if (typeof over === 'object') return { effect: 'review', reason: overLimitReason(id), ...over };
+  }
+  return full[0] && verdict.effect === 'allow' ? { effect: 'wait', reason: overLimitReason(full[0].id) } : verdict;
+}
+
+function meets(actual: CaseVerdict, { reason = '', ...exact }: Expectation): boolean {
   const fields: Record<string, unknown> = { excludeBulk: false, ...actual };
   return actual.reason.includes(reason) && Object.entries(exact).every(([key, value]) => fields[key] === value);
 }

@@ -1,7 +1,9 @@
 import type { JsonObject } from '../protocol/json.js';
+import type { Charge } from '../protocol/limits.js';
 import type { Agent, Authority } from '../protocol/request.js';
 import type { Verdict } from '../protocol/verdict.js';
-import { conditionTester } from './cel/condition.js';
+import { evaluatorFor } from './cel/condition.js';
+import { chargeOf } from './limits.js';
 import { copyRule, type ParsedEntry, type ParsedRule, type ParsedThreshold, parseRule } from './rule.js';
 
 export interface PolicyInput {
@@ -16,24 +18,53 @@ const cache = new Map<string, ParsedRule>();
 
 const block = (reason: string): Verdict => ({ effect: 'block', reason });
 
+export interface Judgement {
+  verdict: Verdict;
+  /** What the request adds to each of the rule's limits. None when it is blocked. */
+  charges: Charge[];
+}
+
 /**
- * What the rule says about one request. Throws `INVALID_POLICY` for an invalid rule; any other failure blocks.
- * A reason is made of fixed words and the rule's own text, never of the input's values.
+ * What a policy says about one request by itself, before any total is read. Throws `INVALID_POLICY` for an invalid
+ * rule; any other failure blocks. A reason is made of fixed words and the rule's own text, never of the input's values.
  */
-export function evaluateRule(rule: unknown, input: PolicyInput): Verdict {
-  const parsed = parseOnce(rule);
+export function judge(policy: { id: string; rule: unknown }, input: PolicyInput): Judgement {
+  const rule = parseOnce(policy.rule);
+  const blocked = (reason: string): Judgement => ({ verdict: block(reason), charges: [] });
   try {
-    switch (parsed.type) {
-      case 'amount_threshold':
-        return evaluateThreshold(parsed, input);
-      case 'cel':
-        return evaluateEntries(parsed.entries, input);
-      case 'external':
-        return { effect: 'external', reason: 'external_verdict_required', timeoutMs: parsed.timeoutMs };
+    const verdict = verdictOf(rule, input);
+    if (verdict.effect === 'block' || rule.limits.length === 0) return { verdict, charges: [] };
+    const evaluate = evaluatorFor(variablesOf(input));
+    const charges: Charge[] = [];
+    for (const limit of rule.limits) {
+      const charge = chargeOf(policy.id, limit, evaluate);
+      if ('failure' in charge) return blocked(`Limit ${limit.id} could not be evaluated: ${charge.failure}`);
+      charges.push(charge);
     }
+    return { verdict, charges };
   } catch {
-    return block('policy_input_invalid');
+    return blocked('policy_input_invalid');
   }
+}
+
+/** The verdict of `judge`. */
+export function evaluateRule(rule: unknown, input: PolicyInput): Verdict {
+  return judge({ id: '', rule }, input).verdict;
+}
+
+function verdictOf(rule: ParsedRule, input: PolicyInput): Verdict {
+  switch (rule.type) {
+    case 'amount_threshold':
+      return evaluateThreshold(rule, input);
+    case 'cel':
+      return evaluateEntries(rule.entries, input);
+    case 'external':
+      return { effect: 'external', reason: 'external_verdict_required', timeoutMs: rule.timeoutMs };
+  }
+}
+
+function variablesOf({ facts, authority, agent, context }: PolicyInput): Record<string, object> {
+  return { facts, authority: { ...authority, scope: authority.scope ?? [] }, agent, context };
 }
 
 // Keyed by content, because a rule arrives as a new object with each of Core's replies.
@@ -69,12 +100,14 @@ function evaluateThreshold(rule: ParsedThreshold, { facts, authority: { limitUsd
   return { effect: 'allow', reason: 'action_within_auto_approval_threshold' };
 }
 
-function evaluateEntries(entries: ParsedEntry[], { facts, authority, agent, context }: PolicyInput): Verdict {
-  const test = conditionTester({ facts, authority: { ...authority, scope: authority.scope ?? [] }, agent, context });
+function evaluateEntries(entries: ParsedEntry[], input: PolicyInput): Verdict {
+  const evaluate = evaluatorFor(variablesOf(input));
   for (const [index, { condition, verdict }] of entries.entries()) {
-    const result = test(condition);
-    if (result === true) return { ...verdict };
-    if (result !== false) return block(`Rule ${index + 1} could not be evaluated: ${result.failure}`);
+    const result = evaluate(condition);
+    if ('value' in result && result.value === true) return { ...verdict };
+    if ('value' in result && result.value === false) continue;
+    const failure = 'failure' in result ? result.failure : 'its result is not true or false';
+    return block(`Rule ${index + 1} could not be evaluated: ${failure}`);
   }
   return block('No rule matched');
 }

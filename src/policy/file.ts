@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { GuardedError } from '../protocol/errors.js';
-import { copyJson, isObject } from '../protocol/json.js';
+import { copyJson, formatPath, isObject } from '../protocol/json.js';
 import { caseSchema, type PolicyCase } from './cases.js';
 import { type Policy, parsePolicy } from './rule.js';
 import { check, expected, invalidPolicy, oneLine, record } from './schema.js';
@@ -47,12 +47,14 @@ export function readPolicyFile(text: string, fileName: string): PolicyFile {
       description: typeof description === 'string' ? oneLine(description) || undefined : (description ?? undefined),
     });
     refuseAmbiguity(policy);
+    refuseUnknownLimits(policy, cases ?? []);
     return {
       policy,
-      cases: (cases ?? []).map(({ name, expect, ...input }, index) => ({
+      cases: (cases ?? []).map(({ name, expect, spent, ...input }, index) => ({
         name: oneLine(name ?? `case ${index + 1}`),
         line: source.lineOf(`cases.${index}`),
         input,
+        ...(spent && { spent }),
         expected: expect,
       })),
     };
@@ -70,4 +72,15 @@ function refuseAmbiguity({ rule }: Policy): void {
   if (rule.type === 'external' && typeof rule.timeout === 'number') {
     throw invalidPolicy([{ path: 'rule.timeout', message: `needs a unit, such as '${rule.timeout} seconds'` }]);
   }
+}
+
+function refuseUnknownLimits({ rule }: Policy, cases: Array<Pick<PolicyCase, 'spent'>>): void {
+  const known = (rule.limits ?? []).map(({ id }) => id);
+  const message = `is not a limit of this policy, which has ${known.join(', ') || 'none'}`;
+  const issues = cases.flatMap(({ spent = {} }, index) =>
+    Object.keys(spent)
+      .filter((id) => !known.includes(id))
+      .map((id) => ({ path: formatPath(['cases', index, 'spent', id]), message })),
+  );
+  if (issues.length > 0) throw invalidPolicy(issues);
 }

@@ -2,9 +2,10 @@ import { z } from 'zod';
 import { type Duration, toMilliseconds } from '../action/duration.js';
 import { GuardedError } from '../protocol/errors.js';
 import { copyJson, isObject, type Json } from '../protocol/json.js';
-import { MAX_APPROVALS, MAX_REASON_LENGTH, type Verdict } from '../protocol/verdict.js';
+import { MAX_REASON_LENGTH, type Verdict } from '../protocol/verdict.js';
 import { ExpressionError } from './cel/check.js';
-import { type Condition, compileCondition } from './cel/condition.js';
+import { compileExpression, type Expression } from './cel/condition.js';
+import { type Limit, limitsSchema, type ParsedLimit, parseLimits } from './limits.js';
 import {
   amount,
   check,
@@ -16,6 +17,7 @@ import {
   type PolicyIssue,
   prose,
   record,
+  reviewShape,
   sentence,
 } from './schema.js';
 
@@ -32,6 +34,8 @@ export interface AmountThresholdRule {
   hard_limit?: number;
   /** Blocks a request whose `facts.currency` is not exactly this. Default: any currency. */
   currency?: string;
+  /** Bounds on the sum of many requests, at most 8. Default: none. */
+  limits?: readonly Limit[];
 }
 
 export type CelEntry = {
@@ -58,6 +62,8 @@ export type CelEntry = {
 export interface CelRule {
   type: 'cel';
   rules: readonly CelEntry[];
+  /** Bounds on the sum of many requests, at most 8. Default: none. */
+  limits?: readonly Limit[];
 }
 
 /** The host's own engine decides. */
@@ -65,6 +71,8 @@ export interface ExternalRule {
   type: 'external';
   /** How long after the decision to wait for its verdict. Then the run expires. In a file it needs a unit. */
   timeout: Duration;
+  /** Bounds on the sum of many requests, at most 8. Default: none. */
+  limits?: readonly Limit[];
 }
 
 export type Rule = AmountThresholdRule | CelRule | ExternalRule;
@@ -81,19 +89,21 @@ export interface ParsedThreshold {
 }
 
 export interface ParsedEntry {
-  condition: Condition;
+  condition: Expression;
   verdict: Verdict;
 }
 
 /** A valid rule, with its defaults filled in and its conditions compiled. */
-export type ParsedRule =
-  ParsedThreshold | { type: 'cel'; entries: ParsedEntry[] } | { type: 'external'; timeoutMs: number };
+export type ParsedRule = { limits: ParsedLimit[] } & (
+  | ParsedThreshold
+  | { type: 'cel'; entries: ParsedEntry[] }
+  | { type: 'external'; timeoutMs: number }
+);
 
 const MAX_RULE_BYTES = 16 * 1024;
 const MAX_ENTRIES = 64;
 const MAX_CONDITION_LENGTH = 1024;
 
-const approvalCount = expected(`a whole number from 1 to ${MAX_APPROVALS}, without quotes`);
 const entryShape = {
   when: z.preprocess((value) => (value === true ? 'true' : value), prose(MAX_CONDITION_LENGTH)),
   reason: prose(300).optional(),
@@ -106,9 +116,7 @@ const entrySchema = z.discriminatedUnion(
     record({
       effect: z.literal('review'),
       ...entryShape,
-      approvals: z.int(approvalCount).min(1, approvalCount).max(MAX_APPROVALS, approvalCount).default(1),
-      role: label(64).optional(),
-      exclude_requester: flag.default(false),
+      ...reviewShape,
       exclude_bulk: flag.default(false),
     }),
   ],
@@ -124,6 +132,7 @@ const ruleSchema = z.discriminatedUnion(
       auto_approve_max: amount.default(0),
       hard_limit: amount.default(0),
       currency: label(16).optional(),
+      limits: limitsSchema,
     }),
     record({
       type: z.literal('cel'),
@@ -131,10 +140,12 @@ const ruleSchema = z.discriminatedUnion(
         .array(entrySchema, expected('a list of entries, each with when and effect'))
         .min(1, 'needs at least one entry')
         .max(MAX_ENTRIES, `has more than ${MAX_ENTRIES} entries`),
+      limits: limitsSchema,
     }),
     record({
       type: z.literal('external'),
       timeout: z.union([z.number(), z.string().min(1).max(64)], expected("a duration such as '30 seconds'")),
+      limits: limitsSchema,
     }),
   ],
   expected('a rule whose type is amount_threshold, cel or external'),
@@ -160,17 +171,20 @@ export function copyRule(value: unknown): Json {
 /** Throws `INVALID_POLICY`, with the fields at fault in `issues`. */
 export function parseRule(value: unknown): ParsedRule {
   const rule = check(ruleSchema, copyRule(value));
+  const limits = parseLimits(rule.limits);
   switch (rule.type) {
     case 'amount_threshold': {
       const { type, field, currency } = rule;
-      return { type, field, currency, autoApproveMax: rule.auto_approve_max, hardLimit: rule.hard_limit || Infinity };
+      const hardLimit = rule.hard_limit || Infinity;
+      return { type, field, currency, autoApproveMax: rule.auto_approve_max, hardLimit, limits };
     }
     case 'cel':
-      return { type: 'cel', entries: parseEntries(rule.rules) };
+      return { type: 'cel', entries: parseEntries(rule.rules), limits };
     case 'external':
       return {
         type: 'external',
         timeoutMs: toMilliseconds(rule.timeout, { field: 'timeout', code: 'INVALID_POLICY' }),
+        limits,
       };
   }
 }
@@ -197,7 +211,7 @@ function parseEntries(entries: Entry[]): ParsedEntry[] {
       issues.push({ path, message: 'matches everything, so the entries after it never apply; move it to the end' });
     }
     try {
-      return [{ condition: compileCondition(entry.when), verdict: verdictOf(entry, index) }];
+      return [{ condition: compileExpression(entry.when), verdict: verdictOf(entry, index) }];
     } catch (error) {
       if (!(error instanceof ExpressionError)) throw error;
       issues.push({ path, message: `${error.message} (character ${error.offset + 1})`, offset: error.offset });

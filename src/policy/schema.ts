@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { type FieldIssue, fieldError, type GuardedError } from '../protocol/errors.js';
 import { formatPath } from '../protocol/json.js';
+import { MAX_APPROVALS } from '../protocol/verdict.js';
 
 export interface PolicyIssue extends FieldIssue {
   /** Where in a CEL expression the fault is, in characters from its start. */
@@ -53,6 +54,15 @@ export const amount = z
   .min(0, 'must not be negative');
 
 export const flag = z.boolean(expected('true or false'));
+
+const approvalCount = expected(`a whole number from 1 to ${MAX_APPROVALS}, without quotes`);
+
+/** Who must approve, in a rule's entry or in a limit. */
+export const reviewShape = {
+  approvals: z.int(approvalCount).min(1, approvalCount).max(MAX_APPROVALS, approvalCount).default(1),
+  role: label(64).optional(),
+  exclude_requester: flag.default(false),
+};
 
 /** An object that refuses unknown keys and lists the known ones. */
 export function record<Shape extends z.ZodRawShape>(shape: Shape) {

@@ -51,6 +51,8 @@ export const ERROR_CODES = [
   'CLOCK_SKEW',
   'WORKERS_DISAGREE',
   'PREFLIGHT_UNAVAILABLE',
+  'FROZEN',
+  'REGISTER_BROKEN',
   'INTERNAL_ERROR',
   // How a run that was not executed ended, as thrown by `result()`
   'BLOCKED',

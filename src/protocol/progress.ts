@@ -1,6 +1,7 @@
 // What a workflow and its activities say to each other. It is in stored histories, so fields are never renamed,
 // and new ones are optional.
 
+import type { Alert } from './alert.js';
 import type { ErrorCode, FieldIssue } from './errors.js';
 import type { Json } from './json.js';
 import type { RunRequest } from './request.js';
@@ -45,7 +46,7 @@ export interface Findings {
   /** Workers' statements about the call that Core has yet to store. */
   unrecorded?: Attestation[];
   /** What the tool said, which may quote arguments and so stays out of Core. */
-  notes?: Pick<RunState, 'receipt' | 'lastError' | 'lastObservation'> & { declineReason?: string };
+  notes?: Pick<RunState, 'receipt' | 'lastError' | 'lastObservation' | 'limits'> & { declineReason?: string };
   /**
    * Present once a worker has lacked the run's version of its action. From then on any worker may take the run's
    * activities. `sinceMs` is there for as long as every worker that tried has lacked it.
@@ -151,4 +152,7 @@ export type RunActivity = (input: ActivityInput) => Promise<ActivityResult>;
 export interface Activities extends Record<RunActivityName, RunActivity> {
   recordOutcome(report: OutcomeReport): Promise<{ state: RunState } | { failure: Failure }>;
   deliver(delivery: Delivery): Promise<void>;
+  /** The IDs of the notifiers that take alerts. */
+  listAlertListeners(): Promise<string[]>;
+  deliverAlert(delivery: { listenerId: string; alert: Alert }): Promise<void>;
 }

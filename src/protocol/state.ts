@@ -1,6 +1,8 @@
 import type { Amount } from './amount.js';
 import { type ErrorCode, GuardedError } from './errors.js';
+import type { Freeze } from './freeze.js';
 import type { Json } from './json.js';
+import type { LimitUse } from './limits.js';
 import type { Reviewer, RunRequest } from './request.js';
 import { parseRunId, predecessorOf } from './run-id.js';
 import type { ReviewRequirement } from './verdict.js';
@@ -66,7 +68,7 @@ export interface RunState<ReceiptFields = unknown> {
   action: string;
   operationId: string;
   status: RunStatus;
-  /** Why the run is `held` or `refused`. */
+  /** Why the run is `held` or `refused`. A run that a limit has `blocked` has `LIMIT_EXCEEDED`. */
   code?: ErrorCode;
   /** The cause in words: the policy's, the reviewer's, the provider's or ours. */
   reason?: string;
@@ -90,7 +92,12 @@ export interface RunState<ReceiptFields = unknown> {
   expiresAt?: string;
   /** A threshold rule's `reason` is a code, and `explanation` says it with the threshold. */
   policy?: { id: string; version: string; reason: string; explanation?: string };
-  review?: ReviewRequirement & { approvedBy: Vote[] };
+  /** With `overLimit`, these are the approvals for going over that limit, which are counted apart from the policy's. */
+  review?: ReviewRequirement & { approvedBy: Vote[]; overLimit?: string };
+  /** The limits that the run has met so far. Their totals may be other people's, so keep them away from models. */
+  limits?: LimitUse[];
+  /** While the run is `held` with `FROZEN`: the freeze. Its reason is for operators, not for models. */
+  freeze?: Freeze;
   rejectedBy?: Vote;
   /** Those whose rejection came after the first. */
   alsoRejectedBy?: Vote[];

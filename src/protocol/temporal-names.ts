@@ -5,6 +5,7 @@ export const RUN_WORKFLOW = 'guardedAction';
 export const AMENDMENT_WORKFLOW = 'guardedAmendment';
 export const REPORT_WORKFLOW = 'guardedOutcomeReport';
 export const TRANSITION_WORKFLOW = 'guardedTransition';
+export const ALERT_WORKFLOW = 'guardedAlert';
 export const WITNESS_WORKFLOW = 'guardedWitness';
 
 export const NOTICE_SIGNALS = ['review', 'policy', 'resolution'] as const;

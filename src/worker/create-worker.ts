@@ -5,6 +5,7 @@ import type { Environment } from '../activities/environment.js';
 import { createActivities } from '../activities/index.js';
 import { EncryptionCodec } from '../codec/encryption-codec.js';
 import { Keyring } from '../codec/payload-keys.js';
+import type { CoreClient } from '../core-client/core-client.js';
 import { readSigningKey } from '../evidence/keys.js';
 import { readTrust } from '../evidence/trust.js';
 import { Ledger } from '../ledger/ledger.js';
@@ -13,6 +14,7 @@ import { GuardedError, hasCode } from '../protocol/errors.js';
 import { withReleasedNames } from '../protocol/released-names.js';
 import { searchAttributesMissing } from '../protocol/search-attributes.js';
 import { DEFAULT_TASK_QUEUE, SEARCH_ATTRIBUTES } from '../protocol/temporal-names.js';
+import { createRaise } from './alerts.js';
 import { createCensus } from './census.js';
 import { createHealthCheck, type WorkerHealth, type WorkerPhase } from './health.js';
 import { WORKER_LIMITS } from './limits.js';
@@ -84,8 +86,10 @@ export async function createWorker(options: WorkerOptions): Promise<GuardedWorke
   return {
     async run() {
       const stopObserving = telemetry.observeRuns(createCensus({ connection, namespace, taskQueue, codec }));
+      const stopObservingFreezes = telemetry.observeFreezes(env.ledger.freezes);
       await Promise.all(workers.map((worker) => worker.run().finally(shutdown)))
         .finally(stopObserving)
+        .finally(stopObservingFreezes)
         .finally(() => env.ledger.rollbackGuard?.close());
     },
     shutdown,
@@ -111,13 +115,19 @@ function createEnvironment(options: WorkerOptions, telemetry: Telemetry): Enviro
   const { core, taskQueue = DEFAULT_TASK_QUEUE, chainChecks = 'local' } = options;
   if (!core || !options.connection) throw new GuardedError('INVALID_CONFIG', 'A worker needs `core` and `connection`.');
   const keyring = new Keyring(options.payloadKeys);
+  const temporal = new Client({
+    connection: options.connection,
+    namespace: options.namespace,
+    dataConverter: { payloadCodecs: [new EncryptionCodec(keyring)] },
+  });
+  const notifiers = readNotifiers(options);
   const ledger = new Ledger({
     core,
     role: 'execution',
     trust: readTrust(options.trustedKeys),
     key: readSigningKey(options.executionKey, 'executionKey'),
     write: { maxWaitMs: MAX_RATE_LIMIT_WAIT_MS },
-    rollbackGuard: createRollbackGuard(options, taskQueue, keyring),
+    rollbackGuard: createRollbackGuard(core, temporal, taskQueue),
     onChainCheck: (durationMs) => telemetry.recordChainCheck(durationMs),
   });
   ledger.assertKeyIsTrusted();
@@ -125,7 +135,8 @@ function createEnvironment(options: WorkerOptions, telemetry: Telemetry): Enviro
     ledger,
     keyring,
     actions: readActions(options.actions),
-    notifiers: readNotifiers(options),
+    notifiers,
+    raise: createRaise(temporal, { taskQueue, notifiers }, telemetry),
     activitySlots: options.maxConcurrentTools ?? WORKER_LIMITS.maxConcurrentActivityTaskExecutions,
     identity: options.identity ?? `${process.pid}@${hostname()}`,
     taskQueue,
@@ -134,17 +145,7 @@ function createEnvironment(options: WorkerOptions, telemetry: Telemetry): Enviro
   };
 }
 
-function createRollbackGuard(
-  { core, connection, namespace }: WorkerOptions,
-  taskQueue: string,
-  keyring: Keyring,
-): RollbackGuard {
-  // Witnesses are plain text. The codec is there because it never throws on a junk signal.
-  const temporal = new Client({
-    connection,
-    namespace,
-    dataConverter: { payloadCodecs: [new EncryptionCodec(keyring)] },
-  });
+function createRollbackGuard(core: CoreClient, temporal: Client, taskQueue: string): RollbackGuard {
   const store = witnessStoreOf(temporal, core.workspaceId, taskQueue);
   return new RollbackGuard(core, store, (error) => {
     const code = error instanceof GuardedError ? error.code : 'INTERNAL_ERROR';

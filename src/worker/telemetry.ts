@@ -2,10 +2,20 @@
 // Attributes are codes, statuses and what Temporal shows in the clear. No message or error is ever recorded.
 
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Attributes, type BatchObservableCallback, metrics, SpanStatusCode, trace } from '@opentelemetry/api';
+import {
+  type Attributes,
+  type BatchObservableCallback,
+  metrics,
+  type ObservableCallback,
+  SpanStatusCode,
+  trace,
+} from '@opentelemetry/api';
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import { Runtime } from '@temporalio/worker';
+import type { FreezeRegister } from '../ledger/freeze-register.js';
+import type { Alert } from '../protocol/alert.js';
 import { isErrorCode } from '../protocol/errors.js';
+import { FREEZE_SOURCES } from '../protocol/freeze.js';
 import type { Activities, ActivityResult, Failure } from '../protocol/progress.js';
 import { releasedNameOf } from '../protocol/released-names.js';
 import { isFinal } from '../protocol/state.js';
@@ -31,6 +41,14 @@ export class Telemetry {
     ...SECONDS,
     description: "Time of one of a run's activities",
   });
+  readonly #fullLimits = this.#meter.createCounter('guarded.limit.full', {
+    unit: '{run}',
+    description: 'Runs that did not fit in a limit',
+  });
+  readonly #breakerTrips = this.#meter.createCounter('guarded.breaker.trips', {
+    unit: '{freeze}',
+    description: "Freezes that an action's breaker has set",
+  });
   readonly #queue: Attributes;
 
   constructor(namespace: string, taskQueue: string) {
@@ -39,6 +57,29 @@ export class Telemetry {
 
   recordChainCheck(durationMs: number): void {
     this.#chainChecks.record(durationMs / 1000, this.#queue);
+  }
+
+  recordAlert(alert: Alert): void {
+    if (alert.type === 'frozen') this.#breakerTrips.add(1, { ...this.#queue, 'guarded.action': alert.freeze.action });
+    if (alert.type !== 'limit_full') return;
+    const limit = { 'guarded.policy': alert.policyId, 'guarded.limit': alert.limit.id, 'guarded.over': alert.over };
+    this.#fullLimits.add(1, { ...this.#queue, ...limit });
+  }
+
+  /** Core is asked only when an SDK collects. The result stops the gauge. */
+  observeFreezes(freezes: FreezeRegister): () => void {
+    const description = 'Freezes in force, by what set them';
+    const gauge = this.#meter.createObservableGauge('guarded.freezes', { unit: '{freeze}', description });
+    const observe: ObservableCallback = async (result) => {
+      // While Core does not answer, the gauge keeps the figures of the last reading.
+      await Promise.race([freezes.read().catch(() => undefined), sleep(CENSUS_WAIT_MS, undefined, { ref: false })]);
+      for (const source of FREEZE_SOURCES) {
+        const count = freezes.known.filter((freeze) => freeze.source === source).length;
+        result.observe(count, { ...this.#queue, 'guarded.source': source });
+      }
+    };
+    gauge.addCallback(observe);
+    return () => gauge.removeCallback(observe);
   }
 
   /** Each activity gets a span, which is the active one while the tool runs. */

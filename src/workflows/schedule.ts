@@ -32,7 +32,13 @@ export async function verifyChain(
   { isQuick, taskQueue }: { isQuick?: boolean; taskQueue?: string },
 ): Scheduled {
   const summary = "Verify the workspace's chain of evidence";
-  const evidenceOnly = { ...input, request: undefined, memory: { evidence: input.memory.evidence } };
+  const { evidence, notes } = input.memory;
+  // With the totals, since this activity's result may be the first state that the run shows.
+  const evidenceOnly = {
+    ...input,
+    request: undefined,
+    memory: { evidence, notes: notes?.limits && { limits: notes.limits } },
+  };
   if (isQuick) return local('verifyChain', evidenceOnly, summary);
   const served =
     taskQueue && (await regular('verifyChain', evidenceOnly, { summary, taskQueue, scheduleToStartTimeout: '10s' }));

@@ -1,4 +1,5 @@
 import { proxyActivities } from '@temporalio/workflow';
+import type { Alert } from '../protocol/alert.js';
 import type { Activities, Delivery, OutcomeReport } from '../protocol/progress.js';
 import type { RunState } from '../protocol/state.js';
 import { workflowFailure } from './failure.js';
@@ -22,4 +23,12 @@ export async function guardedOutcomeReport(report: OutcomeReport): Promise<RunSt
 /** Tells one listener of one change. */
 export async function guardedTransition(delivery: Delivery): Promise<void> {
   await persistent('Deliver a notification', 30_000).deliver(delivery);
+}
+
+/** Tells every listener that takes alerts. Whoever raises one may be no worker, and so cannot know who they are. */
+export async function guardedAlert(alert: Alert): Promise<void> {
+  const listenerIds = await persistent('Ask who takes alerts', 30_000).listAlertListeners();
+  const { deliverAlert } = persistent('Deliver an alert', 30_000);
+  const deliveries = await Promise.allSettled(listenerIds.map((listenerId) => deliverAlert({ listenerId, alert })));
+  for (const delivery of deliveries) if (delivery.status === 'rejected') throw delivery.reason;
 }

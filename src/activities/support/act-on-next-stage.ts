@@ -3,15 +3,19 @@
 import { recordedProposal } from '../../authority/gate.js';
 import { isMismatch, nextStage, type Stage } from '../../authority/next-stage.js';
 import { fenceOf } from '../../authority/standing.js';
+import type { PublishedPolicy } from '../../core-client/core-client.js';
 import type { StatementOf } from '../../evidence/statements.js';
 import { close } from '../../ledger/claim.js';
 import { noteClose } from '../../ledger/review-slot.js';
 import { type ErrorCode, GuardedError } from '../../protocol/errors.js';
+import { overLimitReason } from '../../protocol/limits.js';
 import { recordCallResults } from './call-results.js';
 import { backOff, poll } from './delays.js';
-import { hold, holdForAnotherWorker, keepHeld } from './hold.js';
+import { lookAtFreezes } from './freezes.js';
+import { hold, holdForAnotherWorker, holdUntil, keepHeld } from './hold.js';
+import { lookAtLimits } from './limits.js';
 import { endAfterTellingOthers } from './other-attempts.js';
-import type { Reading } from './read-proposal.js';
+import { type Reading, readProposal } from './read-proposal.js';
 import { REASONS } from './reasons.js';
 import type { Handover, RunContext } from './run-context.js';
 import { situationOf } from './situation.js';
@@ -20,6 +24,17 @@ import { situationOf } from './situation.js';
 const QUICK_CHAIN_CHECK_MS = 1000;
 /** After this many looks that found nothing, `result()` stops waiting for `observe`. */
 const EARLY_LOOK_UPS = 4;
+
+/** For a run that still needs authority: reads what the policy, its limits and the freezes say, and acts on that. */
+export async function actOnPolicy(run: RunContext, activePolicy: PublishedPolicy | undefined): Promise<Handover> {
+  const reading = await readProposal(run, activePolicy);
+  // A run that is about to end must not be held by a register that cannot be read.
+  if (nextStage(situationOf(run, reading.proposal)).name !== 'close') {
+    await lookAtFreezes(run);
+    await lookAtLimits(run, reading);
+  }
+  return actOnNextStage(run, reading);
+}
 
 /** With no `reading`, the proposal is taken to be the recorded one. The tool activity never relies on that. */
 export async function actOnNextStage(run: RunContext, reading?: Reading): Promise<Handover> {
@@ -31,6 +46,10 @@ export async function actOnNextStage(run: RunContext, reading?: Reading): Promis
     await (stage.name === 'recordIncident'
       ? log.store({ purpose: 'incident', claim: stage.claim })
       : recordVerdict(run, reading));
+    stage = decide();
+  }
+  if (stage.name === 'recordOverLimits') {
+    for (const statement of stage.statements) await log.store(statement);
     stage = decide();
   }
   if (stage.name === 'hold' && isMismatch(stage.code)) return holdForAnotherWorker(run, stage.code);
@@ -46,6 +65,15 @@ async function handOver(run: RunContext, stage: Stage, reading: Reading | undefi
     case 'awaitPolicy':
     case 'awaitReview':
       return { next: poll(run, stage.untilMs) };
+    case 'awaitThaw': {
+      const { id } = stage.freeze;
+      const reason = `Freeze ${id} is in force. The run goes on once that is thawed.`;
+      return holdUntil(run, stage.untilMs, { code: 'FROZEN', reason, freeze: stage.freeze });
+    }
+    case 'awaitRoom': {
+      const reason = `${overLimitReason(stage.limitId)} The run goes on once there is room.`;
+      return holdUntil(run, stage.untilMs, { code: 'LIMIT_EXCEEDED', reason });
+    }
     case 'callTool':
     case 'awaitToolActivity':
       return askForToolActivity(run);
@@ -65,6 +93,7 @@ async function handOver(run: RunContext, stage: Stage, reading: Reading | undefi
     case 'end':
       return endAfterTellingOthers(run);
     case 'recordVerdict':
+    case 'recordOverLimits':
     case 'recordIncident':
       throw new GuardedError(
         'KEY_NOT_TRUSTED',
@@ -78,7 +107,14 @@ async function recordVerdict({ log }: RunContext, reading: Reading | undefined):
   const { policy, lineage } = reading.proposal;
   const { id, version, digest, rule } = reading.activePolicy;
   if (!policy.verdict) return;
-  const statement = { purpose: 'rule', policy: { id, version, digest }, verdict: policy.verdict, lineage } as const;
+  const limits = policy.charges?.length ? policy.charges : undefined;
+  const statement = {
+    purpose: 'rule',
+    policy: { id, version, digest },
+    verdict: policy.verdict,
+    lineage,
+    limits,
+  } as const;
   await log.store(statement, { slot: 'rule', fields: { rule } });
 }
 
@@ -90,7 +126,12 @@ function askForChainCheck(run: RunContext): Handover {
 }
 
 // Only the tool activity can tell whether these are mended, and each try is not worth two transitions.
-const HELD_BY_TOOL_ACTIVITY: ErrorCode[] = ['PREFLIGHT_UNAVAILABLE', 'CORE_UNSAFE', 'WORKERS_DISAGREE'];
+const HELD_BY_TOOL_ACTIVITY: ErrorCode[] = [
+  'PREFLIGHT_UNAVAILABLE',
+  'CORE_UNSAFE',
+  'REGISTER_BROKEN',
+  'WORKERS_DISAGREE',
+];
 
 function askForToolActivity(run: RunContext): Handover {
   if (!run.action) return { next: { do: 'readEvidence' }, state: 'unchanged' };

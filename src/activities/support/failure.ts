@@ -34,6 +34,7 @@ const PASSING: readonly ErrorCode[] = [
   'EVIDENCE_INVALID',
   'KEY_NOT_TRUSTED',
   'STATEMENT_UNREADABLE',
+  'REGISTER_BROKEN',
   'INTERNAL_ERROR',
 ];
 

@@ -3,15 +3,30 @@
 import { Context } from '@temporalio/activity';
 import type { ErrorCode } from '../../protocol/errors.js';
 import { isFinal, type RunState } from '../../protocol/state.js';
-import { backOff } from './delays.js';
+import { backOff, poll } from './delays.js';
 import { REASONS } from './reasons.js';
 import type { Handover, RunContext } from './run-context.js';
+
+const MIN_HOLD_MS = 250;
 
 export function hold(run: RunContext, code: ErrorCode, reason = REASONS[code]): Handover {
   Context.current().log.warn('A run is held', { runId: run.runId, code, cause: reason });
   const before = run.input.state.status;
   const status = before === 'ambiguous' || isFinal(before) ? before : 'held';
   return { next: backOff(run), state: { status, code, reason } };
+}
+
+/** For a freeze or a full limit. Whoever lifts it signals the run, so it polls as a run that waits for review does. */
+export function holdUntil(
+  run: RunContext,
+  untilMs: number,
+  why: Pick<RunState, 'code' | 'reason' | 'freeze'>,
+): Handover {
+  const { input, env } = run;
+  // That signal goes to the runs that Temporal lists as held, which this one is not yet.
+  const latestMs = input.state.code === why.code ? untilMs : Math.min(untilMs, Date.now() + env.timing.firstPollMs);
+  // By this worker's clock the time may have come already, and asking again at once would not help.
+  return { next: poll(run, Math.max(latestMs, Date.now() + MIN_HOLD_MS)), state: { status: 'held', ...why } };
 }
 
 /** In the middle of a deploy this worker cannot tell whether its own code or the run's is the outdated one. */

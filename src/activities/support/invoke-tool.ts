@@ -10,6 +10,7 @@ import type { Receipt } from '../../protocol/state.js';
 import { clipText } from '../../protocol/text.js';
 import { MAX_REASON_LENGTH } from '../../protocol/verdict.js';
 import { signalOrAmend } from './amend.js';
+import { countAmbiguousCall } from './breaker.js';
 import { type CallResult, keepUnrecorded, recordCallResults } from './call-results.js';
 import type { RunContext } from './run-context.js';
 import { bestEffort, signalRun } from './tell-run.js';
@@ -31,16 +32,19 @@ export async function invokeTool(
   const timer = setTimeout(() => {
     timeout.abort(new Error(`The tool did not return within ${tool.timeout} ms.`));
     const notice: Notice = { unrecorded: log.sign({ purpose: 'unknown', claim: commitment }) };
-    notices.push(signalRun(runId, notice));
+    notices.push(signalRun(runId, notice), countAmbiguousCall(run, action));
   }, tool.timeout);
 
   let result: CallResult;
+  run.mayHaveHadEffect = true;
   try {
     const receipt = readReceipt(action, await tool.execute(run.call.args, run.toolContext(timeout.signal)));
     run.note({ receipt });
     result = { purpose: 'receipt', claim: commitment, reference: receipt.reference };
   } catch (error) {
     const isDecline = isToolDeclined(error);
+    run.mayHaveHadEffect = !isDecline;
+    if (!isDecline && !timeout.signal.aborted) notices.push(countAmbiguousCall(run, action));
     run.note(isDecline ? { declineReason: describe(error) } : { lastError: describe(error) });
     result = isDecline
       ? { purpose: 'decline', claim: commitment, by: 'provider' }

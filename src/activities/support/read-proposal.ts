@@ -7,10 +7,9 @@ import type { PublishedPolicy } from '../../core-client/core-client.js';
 import { digestOf } from '../../evidence/hashes.js';
 import type { DecisionLog } from '../../ledger/decision-log.js';
 import { lineageOf, readEarlierAttempts } from '../../ledger/lineage.js';
-import { evaluateRule } from '../../policy/evaluate.js';
+import { type Judgement, judge } from '../../policy/evaluate.js';
 import { GuardedError, hasCode } from '../../protocol/errors.js';
 import type { JsonObject } from '../../protocol/json.js';
-import type { Verdict } from '../../protocol/verdict.js';
 import { digestsOf, schemaDigest } from './request-digests.js';
 import type { RunContext } from './run-context.js';
 
@@ -28,11 +27,11 @@ export async function readProposal(run: RunContext, activePolicy: PublishedPolic
   const facts = await unchangedFacts(run, action);
   if (!facts) return { proposal: 'ACTION_CHANGED' };
 
-  const verdict = activePolicy && evaluate(activePolicy, run, facts);
+  const { verdict, charges } = (activePolicy && evaluate(activePolicy, run, facts)) ?? {};
   const earlierAttempts = await readEarlierAttempts(env.ledger, runId, log.record.request.supersedes);
   const proposal = {
     digests: digestsOf(salt, request, args, facts),
-    policy: { id: action.policy, activeDigest: activePolicy?.digest, verdict },
+    policy: { id: action.policy, activeDigest: activePolicy?.digest, verdict, charges },
     lineage: lineageOf(earlierAttempts),
   };
   return { proposal, activePolicy, earlierAttempts };
@@ -54,10 +53,10 @@ async function unchangedFacts(run: RunContext, action: ImplementedAction): Promi
   }
 }
 
-function evaluate({ rule }: PublishedPolicy, run: RunContext, facts: JsonObject): Verdict | undefined {
+function evaluate(policy: PublishedPolicy, run: RunContext, facts: JsonObject): Judgement | undefined {
   const { agent, authority, context = {} } = run.call.request;
   try {
-    return evaluateRule(rule, { facts, agent, authority, context });
+    return judge(policy, { facts, agent, authority, context });
   } catch (error) {
     if (hasCode(error, 'INVALID_POLICY')) return undefined;
     throw error;

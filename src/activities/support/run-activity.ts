@@ -34,6 +34,7 @@ export async function runActivity(
   } catch (thrown) {
     return run.toResult(afterError(run, await diagnose(env, toGuardedError(thrown))));
   } finally {
+    await Promise.all(run.raising);
     clearInterval(heartbeats);
   }
 }

@@ -1,7 +1,10 @@
 import type { ImplementedAction, ToolContext } from '../../action/define-action.js';
 import { evidenceState, providerKeyOf } from '../../authority/evidence-state.js';
+import type { ChargeReading } from '../../authority/limits.js';
 import { DecisionLog } from '../../ledger/decision-log.js';
+import type { Alert } from '../../protocol/alert.js';
 import { GuardedError } from '../../protocol/errors.js';
+import type { Freeze } from '../../protocol/freeze.js';
 import { deepFreeze, type Json } from '../../protocol/json.js';
 import type { ActivityInput, ActivityResult, Findings, Instruction } from '../../protocol/progress.js';
 import { toReleasedInstruction } from '../../protocol/released-names.js';
@@ -22,6 +25,13 @@ export interface Handover {
 /** One activity's work on one run. Whatever it finds goes back to the workflow, even when it fails midway. */
 export class RunContext {
   readonly findings: Findings;
+  /** A freeze on the run, and the totals of its limits, as far as this activity has read them. */
+  freeze: Freeze | undefined;
+  totals: ChargeReading[] = [];
+  /** From the moment at which this activity calls the tool, unless the provider declines. */
+  mayHaveHadEffect = false;
+  /** Alerts on their way to Temporal. The activity waits for them. */
+  readonly raising: Promise<void>[] = [];
   #log: DecisionLog | undefined;
 
   constructor(
@@ -70,6 +80,10 @@ export class RunContext {
     this.findings.notes = { ...this.findings.notes, ...notes };
   }
 
+  raise(alert: Alert): void {
+    this.raising.push(this.env.raise(alert));
+  }
+
   toResult({ next, state }: Handover): ActivityResult {
     const result: ActivityResult = {
       state: state === 'unchanged' ? this.input.state : { ...this.#describe(), ...state },
@@ -114,9 +128,11 @@ export class RunContext {
   #describe(): RunState {
     if (!this.#log) return this.input.state;
     const state = evidenceState(this.#log.record, Date.now());
-    const { receipt, declineReason, lastError, lastObservation } = this.findings.notes ?? {};
+    const { receipt, declineReason, lastError, lastObservation, limits } = this.findings.notes ?? {};
     if (state.receipt && receipt?.reference === state.receipt.reference) state.receipt = receipt;
     if (state.declinedBy === 'provider') state.reason = declineReason;
+    // Until a limit has counted or blocked the run, the latest look at the totals says more than the evidence.
+    if (limits && !state.claim && state.status !== 'blocked') state.limits = limits;
     return { ...state, ...summarise(this), lastError, lastObservation };
   }
 }

@@ -14,6 +14,8 @@ export function situationOf(run: RunContext, proposal: Situation['proposal']): S
     proposal,
     chain: chainVerdictOf(run, nowMs),
     isChainVerdictNew: Boolean(input.hasNewChainVerdict) || findings.chainVerdict !== input.memory.chainVerdict,
+    freeze: run.freeze,
+    totals: run.totals,
     cancelRequested: Boolean(input.cancelRequested),
     isToolActivityInFlight: Boolean(input.dispatchInFlight),
     wasHeld: input.state.status === 'held',

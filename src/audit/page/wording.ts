@@ -162,6 +162,7 @@ export function endingAnswer({ status, declinedBy, outcome, resolvedBy, incident
 export const ATTESTED_ENTRIES: Record<Purpose, string> = {
   rule: 'The policy was applied',
   verdict: 'The policy engine answered',
+  over_limit: 'It was found to be over a limit',
   approval: 'An approval was recorded',
   chain: 'The records were checked',
   close: 'The request was closed',

@@ -53,7 +53,8 @@ export async function recoverCore(context: Context, flags: RecoverFlags): Promis
   });
   const ambiguous = runs.filter(becomesAmbiguous).length;
   report(true, [
-    `Recovered. Runs repaired: ${runs.length}. Held runs go on within a minute.`,
+    `Recovered. Runs repaired: ${runs.length}.`,
+    'The workspace is frozen, since Core may have lost freezes and parts of totals. To see the freeze and thaw it: guarded freezes',
     ...(ambiguous > 0 ? [`Runs to reconcile: ${ambiguous}. List them with: guarded list --status ambiguous`] : []),
   ]);
 }

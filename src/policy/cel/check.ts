@@ -40,12 +40,12 @@ export interface CheckedExpression {
 }
 
 /** Parses an expression, and refuses what could never be evaluated. Throws `ExpressionError`. */
-export function checkExpression(source: string): CheckedExpression {
+export function checkExpression(source: string, variables: string[] = VARIABLES): CheckedExpression {
   const { expr, sourceInfo } = parse(source);
   const fields: string[][] = [];
 
   const visit = (node: Expr, locals: string[], depth: number): void => {
-    const fault = depth > MAX_DEPTH ? TOO_DEEP : faultOf(node, locals);
+    const fault = depth > MAX_DEPTH ? TOO_DEEP : faultOf(node, variables, locals);
     if (fault) throw new ExpressionError(fault, sourceInfo?.positions[String(node.id)] ?? 0);
     const path = pathOf(node);
     if (path && path.length > 1 && !locals.includes(path[0] as string)) fields.push(path);
@@ -76,11 +76,11 @@ function parse(source: string) {
   }
 }
 
-function faultOf({ exprKind: { case: kind, value } }: Expr, locals: string[]): string | undefined {
+function faultOf({ exprKind: { case: kind, value } }: Expr, variables: string[], locals: string[]): string | undefined {
   switch (kind) {
     case 'identExpr':
-      if ([...VARIABLES, ...TYPES, ...locals].includes(value.name)) return undefined;
-      return `unknown variable ${value.name}; start from one of ${VARIABLES.join(', ')}, or put text in quotes`;
+      if ([...variables, ...TYPES, ...locals].includes(value.name)) return undefined;
+      return `unknown variable ${value.name}; start from one of ${variables.join(', ')}, or put text in quotes`;
     case 'selectExpr': {
       const variable = identifierOf(value.operand) ?? '';
       const known = locals.includes(variable) ? undefined : FIELDS.get(variable);

@@ -4,36 +4,35 @@ import { isObject } from '../../protocol/json.js';
 import { checkExpression } from './check.js';
 import { addMeters, MAX_STEPS, meterFunctions, withBudget } from './cost.js';
 
-export interface Condition {
+export interface Expression {
   run(variables: Record<string, CelInput>): CelResult;
   fields: string[][];
 }
 
+export type ExpressionResult = { value: unknown } | { failure: string };
+
 let environment: CelEnv | undefined;
 
-/** Throws `ExpressionError`. */
-export function compileCondition(source: string): Condition {
-  const { expr, fields } = checkExpression(source);
+/** `variables` are those that it may read, by default all. Throws `ExpressionError`. */
+export function compileExpression(source: string, variables?: string[]): Expression {
+  const { expr, fields } = checkExpression(source, variables);
   addMeters(expr);
   environment ??= cel.celEnv({ funcs: [...numberFunctions(), ...meterFunctions()] });
   return { run: cel.plan(environment, expr), fields };
 }
 
 /**
- * Tests conditions against one request, on one budget.
+ * Evaluates expressions against one request, on one budget.
  * A failure never quotes the library's error, whose text can hold the input's values.
  */
-export function conditionTester(
-  input: Record<string, object>,
-): (condition: Condition) => boolean | { failure: string } {
+export function evaluatorFor(input: Record<string, object>): (expression: Expression) => ExpressionResult {
   const variables = Object.fromEntries(Object.entries(input).map(([name, value]) => [name, toCel(value)]));
   const budget = { stepsLeft: MAX_STEPS };
   return ({ run, fields }) => {
     const result = withBudget(budget, () => run(variables));
     // Before the result, because `||` and `&&` can absorb the meter's error.
     if (budget.stepsLeft < 0) return { failure: `the policy took more than ${MAX_STEPS} steps` };
-    if (typeof result === 'boolean') return result;
-    if (!cel.isCelError(result)) return { failure: 'its result is not true or false' };
+    if (!cel.isCelError(result)) return { value: result };
     const absent = new Set(fields.filter((path) => isAbsent(input, path)).map((path) => path.join('.').slice(0, 128)));
     if (absent.size > 0) return { failure: `the request has no ${[...absent].slice(0, 5).join(', ')}` };
     return { failure: 'a value is missing, out of range or of the wrong type' };

@@ -5,10 +5,12 @@ import type { Client } from '@temporalio/client';
 import { signalOrAmend } from '../../activities/support/amend.js';
 import { SYSTEM_ACTOR, timeOf } from '../../authority/record.js';
 import { repairOf } from '../../authority/repair.js';
+import { startAlert } from '../../client/alerts.js';
 import { fromTemporal } from '../../client/temporal-errors.js';
 import type { DecisionLog } from '../../ledger/decision-log.js';
 import type { Ledger } from '../../ledger/ledger.js';
 import { findLost, SYNC_INTERVAL_MS, type WitnessStore } from '../../ledger/rollback-guard.js';
+import { frozenAlert } from '../../protocol/alert.js';
 import { GuardedError } from '../../protocol/errors.js';
 import { parseRunId, predecessorOf } from '../../protocol/run-id.js';
 import { isFinal } from '../../protocol/state.js';
@@ -38,7 +40,7 @@ export interface Plan {
   inactivePolicies: string[];
   /** Other task queues, whose runs are under other payload keys and so are taken to be another workspace's. */
   unreadableQueues: string[];
-  /** Repairs the runs and lets the workspace go on. */
+  /** Repairs the runs, and leaves the workspace frozen until a person thaws it. */
   apply(onProgress: (done: number) => void): Promise<void>;
 }
 
@@ -127,8 +129,16 @@ export class Recovery {
         },
       );
     }
+    await this.#freeze();
     // Last of all, so that the workspace stays held if this is interrupted.
     await this.#beginEpoch(runs.length);
+  }
+
+  /** Core may have lost freezes and parts of totals, which only a person can judge. */
+  async #freeze(): Promise<void> {
+    const reason = 'Core was restored from a backup. Set any lost freezes again and check the totals, then thaw.';
+    const freeze = await this.ledger.freezes.add({ source: 'recovery', reason });
+    if (freeze) await this.#askTemporal(startAlert(this.temporal, this.taskQueue, frozenAlert(freeze)));
   }
 
   /** A note in Core's chain gives the epoch its time, by Core's own clock, and its first witness. */

@@ -1,5 +1,6 @@
 // Writes one run's repair to Core. Every append has a key, so doing it twice is doing it once.
 
+import { recordedProposal } from '../../authority/gate.js';
 import { type DecisionRecord, SYSTEM_ACTOR, timeOf } from '../../authority/record.js';
 import { repairOf } from '../../authority/repair.js';
 import { requirementsOf, reviewDeadlineOf } from '../../authority/terms.js';
@@ -10,6 +11,7 @@ import { DecisionLog } from '../../ledger/decision-log.js';
 import { envelopeOf } from '../../ledger/envelope.js';
 import type { Ledger } from '../../ledger/ledger.js';
 import { fillReviewSlot, noteClose } from '../../ledger/review-slot.js';
+import { hasCode } from '../../protocol/errors.js';
 import type { Inspection } from './inspect-run.js';
 
 export interface RepairContext {
@@ -29,6 +31,7 @@ export async function repairRun(run: Inspection, context: RepairContext): Promis
 
   // An earlier, interrupted recovery may have done part of it, so the repair is worked out again.
   const repair = repairOf({ ...run, stored: log.record, lostAtMs });
+  if (repair.fence) await countInLimits(log);
   if (repair.fence) await fence(log, run);
   if (repair.close) {
     await (log.record.close || log.record.claim ? log.store(repair.close) : close(log, repair.close));
@@ -80,6 +83,17 @@ async function restoreVerdict(log: DecisionLog, remembered: readonly DecisionRec
     lineage: lineage && { ...lineage, decision: log.record.request.supersedes ?? '' },
   };
   await log.store(statement, { slot: 'rule', fields: { rule: first.event.payload.rule } });
+}
+
+/** Core may have lost the run's spend too. It comes before the fence, so an interrupted recovery counts too much. */
+async function countInLimits({ ledger, record, decisionId }: DecisionLog): Promise<void> {
+  for (const charge of recordedProposal(record).policy.charges ?? []) {
+    await ledger
+      .total(charge)
+      .spend(decisionId, charge, true)
+      // No run passes that limit until a person has corrected its total.
+      .catch((error: unknown) => (hasCode(error, 'REGISTER_BROKEN') ? undefined : Promise.reject(error)));
+  }
 }
 
 /** Takes the claim's key if that is free, as a `tool_requested` if Core allows one. */

@@ -170,10 +170,13 @@ test('a find that is stored before the claim stops the call, and a second paymen
     await scheduler.waitFor(Promise.all([superseding, finding]));
 
     const states = () =>
-      core.ofType('decision_created').map(({ decisionId }) => {
-        const events = core.events.filter((event) => event.decisionId === decisionId);
-        return evidenceState(readRecord(events, trust()), Date.now() + 3_600_000);
-      });
+      core
+        .ofType('decision_created')
+        .filter(({ payload }) => payload.input)
+        .map(({ decisionId }) => {
+          const events = core.events.filter((event) => event.decisionId === decisionId);
+          return evidenceState(readRecord(events, trust()), Date.now() + 3_600_000);
+        });
     const calls = execute.mock.calls.length;
     const foundAt = core.events.findIndex(({ payload }: any) => payload.attestation?.statement.includes('"re_1"'));
     const claimedAt = core.events.indexOf(core.ofType('tool_requested')[1]);

@@ -1,0 +1,28 @@
+import type { Change, Entry, Freezes } from '../evidence/register-entries.js';
+import type { Freeze } from '../protocol/freeze.js';
+import { parseRunId } from '../protocol/run-id.js';
+import type { DecisionRecord } from './record.js';
+
+/** The state of the freezes' register as of an entry. `undefined` is a register with no entry yet. */
+export function freezesOf(entry: Entry | undefined): Freezes {
+  return (entry?.change.state as Freezes | undefined) ?? { freezes: [], thawEntry: 0 };
+}
+
+/** The oldest freeze that has the run in its scope, by the action and the agent that its decision records. */
+export function freezeOn({ request, created }: DecisionRecord, freezes: readonly Freeze[]): Freeze | undefined {
+  return freezes.find(
+    ({ action, agentId }) =>
+      (action === undefined || action === parseRunId(request.run).action) &&
+      (agentId === undefined || agentId === created.actor.id),
+  );
+}
+
+export function withFreeze(previous: Entry | undefined, freeze: Freeze): Change {
+  const { freezes, thawEntry } = freezesOf(previous);
+  return { purpose: 'freeze', freeze, state: { freezes: [...freezes, freeze], thawEntry } };
+}
+
+/** `number` is that of the entry that thaws. */
+export function freezesWithout(previous: Entry | undefined, id: string, number: number): Freezes {
+  return { freezes: freezesOf(previous).freezes.filter((freeze) => freeze.id !== id), thawEntry: number };
+}

@@ -1,0 +1,74 @@
+// How a register is read, one number after another. Workers and the offline verifier both do it this way.
+
+import { canonicalize } from '../evidence/canonical-json.js';
+import type { VerifiedEvent } from '../evidence/event.js';
+import { type Change, type Entry, FREEZES, readEntry } from '../evidence/register-entries.js';
+import type { Trust } from '../evidence/trust.js';
+import { freezesWithout, withFreeze } from './freeze.js';
+import { totalAfter } from './totals.js';
+
+export interface Head {
+  register: string;
+  /** The last number that is used up, by an entry or by junk. */
+  number: number;
+  /** The last valid entry, which holds the whole state. */
+  entry?: Entry;
+  /** An entry after it that cannot be counted. Skipping that would count too little, so the state is unknown. */
+  fault?: Fault;
+}
+
+export interface Fault {
+  cause: 'untrusted' | 'unreadable' | 'wrong_predecessor' | 'wrong_state';
+  number: number;
+  commitment: string;
+}
+
+/** The head after the next number. `event` is `undefined` when an event of another decision holds that key. */
+export function advance(head: Head, event: VerifiedEvent | undefined, trust: Trust): Head {
+  const { register } = head;
+  const number = head.number + 1;
+  const entry = event && readEntry(event, { register, number }, trust);
+  if (!event || !entry) return { ...head, number };
+  const cause = typeof entry === 'string' ? entry : faultOf(head, entry);
+  if (!cause) return { register, number, entry: entry as Entry };
+  // Only a reset mends a fork or a wrong state, so a later fault must not take its place.
+  return {
+    ...head,
+    number,
+    fault: isLasting(head.fault) ? head.fault : { cause, number, commitment: event.commitment },
+  };
+}
+
+/**
+ * Whether a reader may take an entry's state without having read the entries before it. Among the freezes only a
+ * review key's entry will do, or a worker could thaw by leaving a freeze out.
+ */
+export function standsAlone({ register, role }: Entry): boolean {
+  return register !== FREEZES || role === 'review';
+}
+
+function isLasting(fault: Fault | undefined): boolean {
+  return fault?.cause === 'wrong_predecessor' || fault?.cause === 'wrong_state';
+}
+
+function faultOf({ entry: previous, fault }: Head, entry: Entry): Fault['cause'] | undefined {
+  if (entry.change.purpose === 'reset') return undefined;
+  // A trusted writer could read what we could not, as during a rotation of keys, and has counted it.
+  if (fault)
+    return !isLasting(fault) && entry.previous === fault.commitment && standsAlone(entry) ? undefined : fault.cause;
+  if (entry.previous !== (previous?.commitment ?? null)) return 'wrong_predecessor';
+  return canonicalize(entry.change.state) === canonicalize(stateAfter(previous, entry)) ? undefined : 'wrong_state';
+}
+
+function stateAfter(previous: Entry | undefined, { change, number }: Entry): Change['state'] {
+  switch (change.purpose) {
+    case 'spend':
+      return totalAfter(previous, change, change.state.windowMs);
+    case 'freeze':
+      return withFreeze(previous, change.freeze).state;
+    case 'thaw':
+      return freezesWithout(previous, change.id, number);
+    case 'reset':
+      return change.state;
+  }
+}

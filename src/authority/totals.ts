@@ -1,0 +1,75 @@
+// The arithmetic of a limit's total. Time is Core's signed time, except where a caller has to estimate it.
+
+import type { Change, Entry, GiveBack, Spend, Total } from '../evidence/register-entries.js';
+import { exceeds, subtract, sum } from '../policy/decimal.js';
+
+const BUCKETS_IN_WINDOW = 60;
+const NEVER_MS = Number.MAX_SAFE_INTEGER;
+
+export type Bucket = Total['buckets'][number];
+
+/** An entry, or whatever else holds a total at a time. `undefined` is a register with no entry yet. */
+export type TotalAt = { change: Pick<Change, 'state'>; atMs: number } | undefined;
+
+/** When an amount that is spent at `atMs` stops counting: up to one bucket late, and never early. */
+export function leavesAtMs(atMs: number, windowMs: number | undefined): number {
+  if (windowMs === undefined) return NEVER_MS;
+  const bucketMs = Math.ceil(windowMs / BUCKETS_IN_WINDOW);
+  return (Math.floor(atMs / bucketMs) + 1) * bucketMs + windowMs;
+}
+
+/** All that still counted when the entry was stored, its own amount included, soonest to leave first. */
+export function bucketsOf(entry: TotalAt): Bucket[] {
+  if (!entry) return [];
+  const { buckets, added, windowMs } = entry.change.state as Total;
+  const untilMs = leavesAtMs(entry.atMs, windowMs);
+  const own = { untilMs, amount: sum([added, buckets.find((bucket) => bucket.untilMs === untilMs)?.amount ?? '0']) };
+  return [...buckets.filter((bucket) => bucket.untilMs !== untilMs), own]
+    .filter((bucket) => bucket.untilMs > entry.atMs && bucket.amount !== '0')
+    .sort((left, right) => left.untilMs - right.untilMs);
+}
+
+export function usedAt(buckets: readonly Bucket[], atMs: number): string {
+  return sum(buckets.filter(({ untilMs }) => untilMs > atMs).map(({ amount }) => amount));
+}
+
+export function fits({ used, amount, max }: { used: string; amount: string; max: string }): boolean {
+  return !exceeds(sum([used, amount]), max);
+}
+
+/** When enough will have left the window for the amount to fit, if nobody else spends. */
+export function roomAtMs(buckets: readonly Bucket[], charge: { amount: string; max: string }): number {
+  return buckets.find(({ untilMs }) => fits({ ...charge, used: usedAt(buckets, untilMs) }))?.untilMs ?? NEVER_MS;
+}
+
+/** The state that follows `previous`. It depends on no clock, so that any reader can check it. */
+export function totalAfter(
+  previous: TotalAt,
+  { spent, givenBack }: { spent: readonly Spend[]; givenBack: readonly GiveBack[] },
+  windowMs: number | undefined,
+): Total {
+  const resetEntry = (previous?.change.state as Total | undefined)?.resetEntry ?? 0;
+  // A person's correction has replaced whatever was spent before it, so there is nothing of that to give back.
+  const due = givenBack.filter(({ entry }) => entry > resetEntry);
+  const buckets = bucketsOf(previous).map(({ untilMs, amount }) => {
+    const returned = sum(due.filter((giveBack) => giveBack.untilMs === untilMs).map((giveBack) => giveBack.amount));
+    return { untilMs, amount: subtract(amount, returned) };
+  });
+  return {
+    windowMs,
+    buckets: buckets.filter(({ amount }) => amount !== '0'),
+    added: sum(spent.map(({ amount }) => amount)),
+    resetEntry,
+  };
+}
+
+/** For each spend of the entry in order, the total before it, at the time that Core signed. */
+export function usedBeforeSpends({ change, atMs }: Entry): string[] {
+  if (change.purpose !== 'spend') return [];
+  let used = usedAt(change.state.buckets, atMs);
+  return change.spent.map(({ amount }) => {
+    const before = used;
+    used = sum([used, amount]);
+    return before;
+  });
+}

@@ -1,0 +1,140 @@
+// What a review host does to many runs at once: freezing, thawing, and correcting a limit's total.
+
+import { z } from 'zod';
+import { parseOrThrow } from '../action/parse.js';
+import { actorIdSchema, label, reasonSchema, scopedReviewerSchema } from '../action/schemas.js';
+import type { Ledger } from '../ledger/ledger.js';
+import { MAX_AMOUNT, toDecimal } from '../policy/decimal.js';
+import { limitRegisterName } from '../policy/limit-names.js';
+import { type Alert, frozenAlert } from '../protocol/alert.js';
+import { GuardedError } from '../protocol/errors.js';
+import type { Freeze, FreezeScope } from '../protocol/freeze.js';
+import type { Reviewer } from '../protocol/request.js';
+import { ACTION_NAME } from '../protocol/run-id.js';
+import { startAlert } from './alerts.js';
+import type { GuardedClient } from './guarded-client.js';
+import { wakeHeldRuns } from './wake-runs.js';
+
+export interface ThawOptions {
+  /** From your own sign-in, after you have checked their role. One who is limited to some tenants is refused. */
+  reviewer: Reviewer;
+  /** At most 1,000 characters. It is stored in Core. */
+  reason: string;
+}
+
+export interface FreezeOptions extends ThawOptions, FreezeScope {}
+
+/** Names one total. */
+export interface LimitQuery {
+  /** The IDs of the policy, and of one of the limits of its active version. */
+  policy: string;
+  limit: string;
+  /** The value of the limit's `per`, if it has one. */
+  per?: string;
+}
+
+export interface CorrectLimitOptions extends LimitQuery, ThawOptions {
+  /** The new total. It leaves the window as if it had all been spent now. */
+  used: number;
+}
+
+export interface LimitTotal extends LimitQuery {
+  used: number;
+  max: number;
+  /** Absent for all time. */
+  windowMs?: number;
+  /** When the oldest part of `used` leaves the window, in ISO 8601. */
+  nextLeavesAt?: string;
+}
+
+const ALERT_WAIT_MS = 3000;
+
+const byPerson = z.strictObject({
+  reviewer: scopedReviewerSchema,
+  reason: reasonSchema.refine((text) => text.trim() !== '', 'expected a few words on why'),
+});
+const freezeSchema = byPerson.extend({
+  action: z.string().regex(ACTION_NAME, "expected an action's name").optional(),
+  agentId: actorIdSchema.optional(),
+});
+const querySchema = z.strictObject({ policy: label(96), limit: label(64), per: z.string().max(8192).optional() });
+const correctionSchema = querySchema.extend({ ...byPerson.shape, used: z.number().min(0).max(MAX_AMOUNT) });
+
+export class Controls {
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly client: GuardedClient,
+  ) {}
+
+  async freeze(options: FreezeOptions): Promise<Freeze> {
+    const { action, agentId, ...by } = parseOrThrow(freezeSchema, options, 'INVALID_REQUEST', 'The freeze');
+    const freeze = (await this.ledger.freezes.add({
+      source: 'person',
+      action,
+      agentId,
+      ...this.#signer(by),
+    })) as Freeze;
+    await this.#alert(frozenAlert(freeze));
+    return freeze;
+  }
+
+  async thaw(id: string, options: ThawOptions): Promise<Freeze> {
+    const by = this.#signer(parseOrThrow(byPerson, options, 'INVALID_REQUEST', 'The thaw'));
+    const freeze = await this.ledger.freezes.remove(id, by);
+    await this.#alert({ id: `thawed/${id}`, at: new Date().toISOString(), type: 'thawed', freeze, ...by });
+    await wakeHeldRuns(this.client.temporal, { action: freeze.action, agent: freeze.agentId });
+    return freeze;
+  }
+
+  async limitTotal(query: LimitQuery): Promise<LimitTotal> {
+    const named = parseOrThrow(querySchema, query, 'INVALID_REQUEST', 'The limit');
+    const { max, ...total } = await this.#find(named);
+    const { used, nextLeavesAtMs } = await this.ledger.total(total).total();
+    const nextLeavesAt = nextLeavesAtMs === undefined ? undefined : new Date(nextLeavesAtMs).toISOString();
+    return { ...named, used: Number(used), max, windowMs: total.windowMs, nextLeavesAt };
+  }
+
+  async correctLimit(options: CorrectLimitOptions): Promise<LimitTotal> {
+    const { used, reviewer, reason, ...query } = parseOrThrow(
+      correctionSchema,
+      options,
+      'INVALID_REQUEST',
+      'The correction',
+    );
+    const by = this.#signer({ reviewer, reason });
+    await this.ledger.total(await this.#find(query)).reset(toDecimal(used), by);
+    await wakeHeldRuns(this.client.temporal, { policy: query.policy });
+    return this.limitTotal(query);
+  }
+
+  async #find({ policy, limit: id, per }: LimitQuery): Promise<{ register: string; max: number; windowMs?: number }> {
+    // It brings CEL, which is slow to load and which a review host seldom needs.
+    const { limitsOf, windowMsOf } = await import('../policy/limit-changes.js');
+    const active = await this.ledger.activePolicy(policy);
+    if (!active) throw new GuardedError('UNKNOWN_POLICY', `Core has no active policy ${policy}.`);
+    const limits = limitsOf(active.rule);
+    const limit = limits.find((one) => one.id === id);
+    if (!limit) {
+      const known = limits.map((one) => one.id).join(', ') || 'none';
+      throw new GuardedError('NOT_FOUND', `Policy ${policy} has no limit ${id}. It has: ${known}.`);
+    }
+    if ((limit.per === undefined) !== (per === undefined)) {
+      const fix = limit.per ? `a total for each ${limit.per}. Say which with \`per\`` : 'one total. Leave `per` out';
+      throw new GuardedError('INVALID_REQUEST', `Limit ${id} has ${fix}.`);
+    }
+    return { register: limitRegisterName(policy, id, per), max: Number(limit.max), windowMs: windowMsOf(limit) };
+  }
+
+  #signer({ reviewer: { actingFor, ...reviewer }, reason }: ThawOptions): ThawOptions {
+    this.ledger.assertKeyIsTrusted();
+    if (actingFor === undefined) return { reviewer, reason };
+    throw new GuardedError('FORBIDDEN', 'Freezes and totals bear on every tenant, and this reviewer has only some.');
+  }
+
+  /** An emergency stop must work while Temporal is down, so nothing of Temporal's can fail it. */
+  #alert(alert: Alert): Promise<void> {
+    const { temporal, taskQueue } = this.client;
+    const starting = temporal.withDeadline(Date.now() + ALERT_WAIT_MS, () => startAlert(temporal, taskQueue, alert));
+    return starting.catch(() => undefined);
+  }
+}

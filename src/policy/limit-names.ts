@@ -1,0 +1,6 @@
+import { digestOf } from '../evidence/hashes.js';
+
+/** The policy's version is not in it, so publishing a version resets no total. This is a stored format. */
+export function limitRegisterName(policyId: string, limitId: string, per: string | undefined): string {
+  return digestOf(['guarded-actions/limit/1', policyId, limitId, per ?? null]);
+}

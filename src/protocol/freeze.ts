@@ -1,0 +1,22 @@
+import type { Reviewer } from './request.js';
+
+export const FREEZE_SOURCES = ['person', 'breaker', 'recovery'] as const;
+
+/** Which runs a freeze stops. With neither field it is every run of the workspace, and with both, those that match both. */
+export interface FreezeScope {
+  /** An action's name. */
+  action?: string;
+  agentId?: string;
+}
+
+/** An emergency stop. No run in its scope is called until a person thaws it. */
+export interface Freeze extends FreezeScope {
+  id: string;
+  reason: string;
+  /** What set it: a person, an action's breaker, or the recovery from a restore. */
+  source: (typeof FREEZE_SOURCES)[number];
+  /** The person, when one set it. */
+  reviewer?: Reviewer;
+  /** When it was set, in ISO 8601, by the clock of whoever set it. */
+  at: string;
+}

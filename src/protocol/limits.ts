@@ -1,0 +1,62 @@
+import type { ReviewRequirement } from './verdict.js';
+
+/** What one request adds to one of its policy's limits. Amounts are exact decimals, as text. */
+export interface Charge {
+  /** The limit's ID. */
+  id: string;
+  /** The name of the register that keeps the total. */
+  register: string;
+  amount: string;
+  max: string;
+  /** Absent for all time. */
+  windowMs?: number;
+  /** What happens to a request that does not fit: it is blocked, it waits, or these people must approve. */
+  over: 'block' | 'wait' | ReviewRequirement;
+}
+
+/** How much of a limit was used when a run met it. */
+export interface LimitUse {
+  /** The limit's ID in the run's policy. */
+  id: string;
+  /** What this run adds: 1 for a limit that counts calls. */
+  amount: number;
+  /** The total without this run. */
+  used: number;
+  max: number;
+  /** Absent for all time. */
+  windowMs?: number;
+  /** Whether the run does not fit. */
+  over: boolean;
+  /** Whether the run was added to the total, which happens just before its call. A decline takes it out again. */
+  counted: boolean;
+  /** When the total was read, in ISO 8601. */
+  at: string;
+}
+
+/** It is stored in Core and shown to models, so it gives neither the total nor the maximum. */
+export function overLimitReason(limitId: string): string {
+  return `It does not fit in limit ${limitId}.`;
+}
+
+/** Such as "420 of 500 used in 24 hours; this adds 99". */
+export function limitUseText({ used, max, amount, windowMs, counted }: Omit<LimitUse, 'id' | 'over' | 'at'>): string {
+  return `${usedText({ used, max, windowMs })}; this ${counted ? 'added' : 'adds'} ${amount}`;
+}
+
+export function usedText({ used, max, windowMs }: Pick<LimitUse, 'used' | 'max' | 'windowMs'>): string {
+  return `${used} of ${max} used in ${windowMs === undefined ? 'all' : windowText(windowMs)}`;
+}
+
+const UNITS = [
+  ['day', 86_400_000],
+  ['hour', 3_600_000],
+  ['minute', 60_000],
+] as const;
+
+/** In the largest unit that measures it exactly. People say "24 hours" of a rolling day. */
+export function windowText(windowMs: number): string {
+  const isExact = (unitMs: number): boolean =>
+    windowMs % unitMs === 0 && !(unitMs === windowMs && unitMs === UNITS[0][1]);
+  const [unit, unitMs] = UNITS.find(([, ms]) => isExact(ms)) ?? ['second', 1000];
+  return `${windowMs / unitMs} ${unit}${windowMs === unitMs ? '' : 's'}`;
+}
