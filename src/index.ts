@@ -2,7 +2,9 @@
 
 export * from './action/index.js';
 export type { TimelineEntry } from './authority/timeline.js';
+export type { BulkResult } from './client/bulk.js';
 export type { CorrectLimitOptions, FreezeOptions, LimitQuery, LimitTotal, ThawOptions } from './client/controls.js';
+export type { DecideManyOptions } from './client/decide-many.js';
 export { type ExportArchiveOptions, type ExportedArchive, exportArchive } from './client/export-archive.js';
 export {
   GuardedClient,
@@ -11,7 +13,7 @@ export {
   type StartOptions,
   type SupersedeOptions,
 } from './client/guarded-client.js';
-export type { ListOptions, RunPage } from './client/list.js';
+export type { ListAllOptions, ListOptions, RunPage } from './client/list.js';
 export type { Operation } from './client/operation.js';
 export { type PolicyAnswerOptions, PolicyClient, type PolicyClientOptions } from './client/policy-client.js';
 export {

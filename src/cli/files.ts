@@ -63,9 +63,10 @@ export function readBytes(context: Context, path: string, maxBytes: number): Pro
 }
 
 /** Without its byte order mark, and with line feeds for line ends. */
-export async function readText(context: Context, path: string): Promise<string> {
-  const bytes = await readBytes(context, path, MAX_TEXT_BYTES);
-  if (bytes.length > MAX_TEXT_BYTES) throw new GuardedError('LIMIT_EXCEEDED', `${path} is over 4 MB. Check the path.`);
+export async function readText(context: Context, path: string, maxBytes = MAX_TEXT_BYTES): Promise<string> {
+  const bytes = await readBytes(context, path, maxBytes);
+  if (bytes.length > maxBytes)
+    throw new GuardedError('LIMIT_EXCEEDED', `${path} is over ${maxBytes / 2 ** 20} MB. Check the path.`);
   try {
     return new TextDecoder('utf-8', { fatal: true }).decode(bytes).replace(/\r\n?/g, '\n');
   } catch {

@@ -18,7 +18,7 @@ import { isFinal, type Observation, type RunState } from '../protocol/state.js';
 import { DEFAULT_TASK_QUEUE, REPORT_WORKFLOW } from '../protocol/temporal-names.js';
 import { failCallsOnceClosed } from './closed-connection.js';
 import { fingerprintsOfStart } from './fingerprints.js';
-import { type ListOptions, listRuns, type RunPage } from './list.js';
+import { type ListAllOptions, type ListOptions, listAllRuns, listRuns, type RunPage } from './list.js';
 import { readAttempt } from './operation.js';
 import { isStateOf } from './own-run.js';
 import { requestOf, resumeRun } from './repeat.js';
@@ -143,6 +143,11 @@ export class GuardedClient {
 
   list(options: ListOptions = {}): Promise<RunPage> {
     return listRuns(this.temporal, options);
+  }
+
+  /** Every run that matches, up to 50,000, in the order of `sort`. It reads at most 2,000 runs a second. */
+  listAll(options: ListAllOptions = {}): Promise<RunState[]> {
+    return listAllRuns(this.temporal, options);
   }
 
   /**

@@ -10,6 +10,7 @@ import type { Freeze } from '../protocol/freeze.js';
 import type { RunState } from '../protocol/state.js';
 import { policyChangeInWords } from '../protocol/wording.js';
 import { Attester, type AttesterOptions, assertUndecided } from './attester.js';
+import type { BulkResult } from './bulk.js';
 import {
   Controls,
   type CorrectLimitOptions,
@@ -18,6 +19,7 @@ import {
   type LimitTotal,
   type ThawOptions,
 } from './controls.js';
+import { type DecideManyOptions, decideMany } from './decide-many.js';
 import type { GuardedClient } from './guarded-client.js';
 import { type ResolveOptions, resolveRun } from './resolve.js';
 import {
@@ -41,6 +43,8 @@ export interface ApproveOptions extends RejectOptions {
   argsDigest: string | undefined;
   /** The IDs of the limits that the reviewer saw the run to be over. The approval is for no others. Default: all. */
   overLimits?: string[];
+  /** @internal Set by `decideMany`. */
+  bulk?: true;
 }
 
 /** `activeVersion` is absent when no version of the policy is active. */
@@ -54,6 +58,7 @@ const POLICY_AGE_MS = 2000;
 const approveSchema = rejectSchema.extend({
   argsDigest: z.string(),
   overLimits: z.array(z.string()).max(8).optional(),
+  bulk: z.literal(true).optional(),
 });
 
 /**
@@ -75,6 +80,7 @@ export class ReviewClient {
     const {
       reason,
       overLimits: shown,
+      bulk,
       ...vote
     } = parseOrThrow(approveSchema, options, 'INVALID_REQUEST', 'The approval');
     const { log, reviewer } = await this.#attester.loadFor(runId, vote);
@@ -87,7 +93,7 @@ export class ReviewClient {
       throw new GuardedError('NOT_WAITING', `Run ${runId} is not waiting for review.`);
     assertEligible(log, reviewer, currentReview(log.record).requirements);
     const overLimits = overLimitEventsFor(log, shown);
-    const event = await log.store({ purpose: 'approval', policyDigest, reviewer, reason, overLimits });
+    const event = await log.store({ purpose: 'approval', policyDigest, reviewer, reason, overLimits, bulk });
     const isTakenIn = (state: RunState): boolean =>
       includes(state.review?.approvedBy, reviewer) ||
       state.review?.overLimit !== review?.overLimit ||
@@ -168,6 +174,11 @@ export class ReviewClient {
   /** Replaces a limit's total, as when a crash or an ambiguous run has left it too high. The evidence keeps who and why. */
   correctLimit(options: CorrectLimitOptions): Promise<LimitTotal> {
     return this.#controls.correctLimit(options);
+  }
+
+  /** One decision on many runs, each with its own attestation. A run that is no longer as it was shown is skipped. */
+  decideMany(options: DecideManyOptions): Promise<BulkResult> {
+    return decideMany({ client: this.#client, reviews: this, attester: this.#attester }, options);
   }
 
   /** Every event of the run's decision, verified. Core walks the whole workspace for it. */

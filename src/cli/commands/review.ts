@@ -6,7 +6,7 @@ import { connectAsReviewer } from '../connect.js';
 import type { Context } from '../context.js';
 import { detailsLines, stateLines } from '../run-text.js';
 
-interface ReviewFlags {
+export interface ReviewFlags {
   reviewer?: string;
   role?: string[];
   reason?: string;
@@ -16,7 +16,7 @@ interface ReviewFlags {
 /** The evidence says how the name was established: by nothing but the word of whoever holds the review key. */
 const AUTHENTICATED_BY = 'guarded-cli';
 
-function voteOf(context: Context, { reviewer, role: roles, reason, digest }: ReviewFlags): RejectOptions {
+export function voteOf(context: Context, { reviewer, role: roles, reason, digest }: ReviewFlags): RejectOptions {
   const id = reviewer ?? context.variable('GUARDED_REVIEWER');
   if (id === undefined) throw new GuardedError('USAGE', 'Say who you are, with --reviewer or GUARDED_REVIEWER.');
   return { reviewer: { id, authenticatedBy: AUTHENTICATED_BY, roles }, reason, argsDigest: digest };

@@ -1,26 +1,13 @@
 import { toMilliseconds } from '../../action/duration.js';
 import { type TimelineEntry, timelineOf } from '../../authority/timeline.js';
-import type { ListOptions } from '../../client/list.js';
 import { readTrust } from '../../evidence/trust.js';
 import { GuardedError } from '../../protocol/errors.js';
 import { clientOf, connectAsService } from '../connect.js';
 import type { Context } from '../context.js';
-import { detailsLines, stateLines, statusText } from '../run-text.js';
+import { detailsLines, stateLines } from '../run-text.js';
 import { coreOf, trustedKeysOf } from '../settings/keys.js';
 import { Settings } from '../settings/settings.js';
 import { table } from '../terminal.js';
-
-export async function list(context: Context, flags: ListOptions & { agent?: string }): Promise<void> {
-  const { action, status, policy, agent: agentId, limit, cursor } = flags;
-  const client = await connectAsService(context);
-  const page = await client.list({ action, status, policy, agentId, limit, cursor });
-  const rows = page.runs.map((run) => [run.id, statusText(run), run.agentId ?? '', run.createdAt ?? '']);
-  context.terminal.result(
-    page,
-    rows.length > 0 ? table([['RUN', 'STATUS', 'AGENT', 'CREATED'], ...rows]) : ['No runs.'],
-  );
-  if (page.cursor) context.terminal.note(`For the next page, add --cursor ${page.cursor}`);
-}
 
 /** Shows what it can: the state needs only Temporal, the arguments a worker, and the timeline Core. */
 export async function show(context: Context, runId: string): Promise<void> {

@@ -1,12 +1,9 @@
-import { type Command, InvalidArgumentError, Option } from 'commander';
-import { RUN_STATUSES } from '../../protocol/state.js';
+import { type Command, Option } from 'commander';
+import { RUN_ORDERS } from '../../protocol/run-order.js';
 import { RUN, type Run, repeated, wholeNumber, withCaller, withConnection } from './declare.js';
+import { filterOptions, orInBulk } from './many.js';
 
-function statuses(text: string, earlier: string[] = []): string[] {
-  const given = text.split(',');
-  if (given.every((status) => RUN_STATUSES.some((known) => known === status))) return [...earlier, ...given];
-  throw new InvalidArgumentError(`Expected any of ${RUN_STATUSES.join(', ')}.`);
-}
+const RUN_OR_MANY = ['[run]', RUN[1]] as const;
 
 function withRequest(command: Command): Command {
   return command
@@ -29,17 +26,14 @@ export function declareRunCommands(program: Command, run: Run): void {
   ).action(run(() => import('../commands/start.js'), 'start'));
 
   const load = () => import('../commands/runs.js');
+  const list = program.command('list').description('list runs, open ones first');
+  for (const filter of filterOptions()) list.addOption(filter);
   withConnection(
-    program
-      .command('list')
-      .description('list runs, open ones first')
-      .option('--status <status>', 'repeatable, or several with commas', statuses)
-      .option('--action <name>')
-      .option('--policy <id>')
-      .option('--agent <id>')
+    list
+      .addOption(new Option('--sort <order>', 'over all matches, with their count and total').choices(RUN_ORDERS))
       .option('--limit <count>', 'runs a page', wholeNumber(1, 200), 50)
       .option('--cursor <text>', 'from the page before'),
-  ).action(run(load, 'list'));
+  ).action(run(() => import('../commands/list.js'), 'list'));
   withConnection(
     program
       .command('show')
@@ -49,20 +43,22 @@ export function declareRunCommands(program: Command, run: Run): void {
 
   declareReviewCommands(program, run);
 
-  withConnection(
+  orInBulk(
     program
       .command('cancel')
       .description('close a run; exits with 0 only if its tool can never be called')
-      .argument(...RUN)
+      .argument(...RUN_OR_MANY)
       .option('--wait <duration>', 'how long to wait for the close', '30s'),
-  ).action(run(load, 'cancel'));
+    run,
+    run(load, 'cancel'),
+  );
 
   const supersede = program
     .command('supersede')
     .description('start the one successor of a run that ended without an effect')
     .argument('[run]', 'its request is used again, but for what the flags change');
   const ofOneRun = ['args', 'argsFile', 'wait', 'detach', 'requestedBy'];
-  withConnection(
+  orInBulk(
     withRequest(supersede)
       .option('--requested-by <id>', 'the person who asks this time')
       .optionsGroup('In bulk:')
@@ -75,7 +71,9 @@ export function declareRunCommands(program: Command, run: Run): void {
       .option('--policy-version <version>', 'only runs that waited under this version; repeatable', repeated)
       .option('--dry-run', 'only list them, with who asked')
       .option('--yes', 'do not ask'),
-  ).action(run(() => import('../commands/supersede.js'), 'supersede'));
+    run,
+    run(() => import('../commands/supersede.js'), 'supersede'),
+  );
 }
 
 function declareReviewCommands(program: Command, run: Run): void {
@@ -84,21 +82,25 @@ function declareReviewCommands(program: Command, run: Run): void {
     program
       .command(name)
       .description(description)
-      .argument(...RUN)
+      .argument(...RUN_OR_MANY)
       .option('--reviewer <id>', 'who you are, on your own word (env: GUARDED_REVIEWER)')
       .option('--role <role>', 'a role that you hold; repeatable', repeated)
       .option('--reason <text>', 'stored in the evidence')
       .option('--digest <digest>', 'of the arguments that you saw, from `guarded show`');
 
-  withConnection(review('approve', 'approve the arguments that you are shown, or those of --digest')).action(
+  orInBulk(
+    review('approve', 'approve the arguments that you are shown, or those of --digest'),
+    run,
     run(load, 'approve'),
   );
-  withConnection(review('reject', 'reject a run, for good')).action(run(load, 'reject'));
-  withConnection(
+  orInBulk(review('reject', 'reject a run, for good'), run, run(load, 'reject'));
+  orInBulk(
     review('resolve', 'say what became of an ambiguous run')
       .addOption(
         new Option('--done <reference>', "it took effect, under this ID of the provider's").conflicts('notDone'),
       )
       .option('--not-done', 'it had no effect'),
-  ).action(run(load, 'resolve'));
+    run,
+    run(load, 'resolve'),
+  );
 }

@@ -53,7 +53,7 @@ export class ServiceRuns {
     return this.#own(await waiting);
   }
 
-  async list({ action, status, limit, cursor }: ListOptions): Promise<RunPage> {
+  async list({ action, status, limit, cursor }: ListOptions & { action?: string }): Promise<RunPage> {
     const { agent, actions } = this.service;
     if (action !== undefined && !actions.includes(action)) throw this.forbiddenAction();
     const page = await this.client.list({ action, status, limit, cursor, agentId: agent.id });

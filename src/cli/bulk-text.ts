@@ -1,0 +1,55 @@
+// A decision in bulk in words: what it would do, and what it did.
+
+import type { BulkPreview, BulkResult, LeftOut, ShownRun } from '../client/bulk.js';
+import type { BulkDecision } from '../client/bulk-checks.js';
+import { countAndTotal } from '../protocol/amount.js';
+import { BULK_WORDS } from '../protocol/bulk-words.js';
+import { statusText } from './run-text.js';
+import { table } from './terminal.js';
+
+function leftOutLines(title: string, runs: LeftOut[]): string[] {
+  const rows = runs.map(({ id, code, message }) => [`  ${id}`, `${code}: ${message}`]);
+  return runs.length > 0 ? [`${title}:`, ...table(rows)] : [];
+}
+
+/** `runs` are those of `ready`, as they will be sent. */
+export function previewLines(decision: BulkDecision, { ready, skipped }: BulkPreview, runs: ShownRun[]): string[] {
+  const { verb, consequence } = BULK_WORDS[decision];
+  const rows = ready.map(({ state }) => [state.id, statusText(state), state.actingFor ?? '', state.summary ?? '']);
+  const [header = '', ...lines] = table([['RUN', 'STATUS', 'FOR', 'SUMMARY'], ...rows]);
+  const entries = ready.flatMap(({ args }, index) => [
+    lines[index] ?? '',
+    ...(args === undefined ? [] : [`  ${JSON.stringify(args)}`]),
+    ...(runs[index]?.reference ? [`  Done as ${runs[index].reference}`] : []),
+  ]);
+  const total = `${verb}: ${countAndTotal(ready.map(({ state }) => state))}. ${consequence}`;
+  return [
+    ...(ready.length > 0 ? [header, ...entries, ''] : []),
+    ...leftOutLines('Left out', skipped),
+    ready.length > 0 ? total : 'There is no run to decide.',
+  ];
+}
+
+/** `--runs-file` reads this back. */
+export function previewJson({ ready, skipped }: BulkPreview, runs: ShownRun[]): object {
+  return {
+    runs: ready.map(({ state: { status, summary, amount }, args }, index) => ({
+      ...runs[index],
+      status,
+      summary,
+      amount,
+      args,
+    })),
+    skipped,
+  };
+}
+
+export function resultLines(decision: BulkDecision, result: BulkResult, preview: BulkPreview): string[] {
+  const { decided, skipped, unfinished } = result;
+  return [
+    ...table(decided.map((state) => [state.id, statusText(state)])),
+    ...leftOutLines('Skipped', skipped),
+    ...leftOutLines('Unfinished, and safe to send again', unfinished),
+    `${BULK_WORDS[decision].done}: ${decided.length} of ${preview.ready.length + preview.skipped.length}.`,
+  ];
+}

@@ -1,0 +1,166 @@
+// `approve`, `reject`, `resolve`, `cancel` and `supersede` on many runs: choose, preview, ask, decide, report.
+
+import { z } from 'zod';
+import { toMilliseconds } from '../../action/duration.js';
+import { parseOrThrow } from '../../action/parse.js';
+import { type BulkControls, type BulkResult, decideEach, previewBulk, type ShownRun } from '../../client/bulk.js';
+import type { BulkDecision, Decider } from '../../client/bulk-checks.js';
+import { checkRuns, MAX_BULK_RUNS, shownRunSchema, startSuccessor } from '../../client/decide-many.js';
+import type { GuardedClient } from '../../client/guarded-client.js';
+import { BULK_WORDS } from '../../protocol/bulk-words.js';
+import { GuardedError } from '../../protocol/errors.js';
+import type { RunStatus } from '../../protocol/state.js';
+import { previewJson, previewLines, resultLines } from '../bulk-text.js';
+import { connectAsReviewer, connectAsService } from '../connect.js';
+import type { Context } from '../context.js';
+import { EXIT, type ExitCode, exitCodeOfError } from '../exit-codes.js';
+import { readText } from '../files.js';
+import { parseTypedJson } from '../typed-json.js';
+import { type FilterFlags, filtersOf } from './list.js';
+import { type ReviewFlags, voteOf } from './review.js';
+
+interface BulkFlags extends FilterFlags, ReviewFlags {
+  runsFile?: string;
+  dryRun?: boolean;
+  yes?: boolean;
+  notDone?: boolean;
+  wait?: string;
+}
+
+interface Job extends Decider {
+  client: GuardedClient;
+  /** From `--runs-file`. */
+  given: ShownRun[] | undefined;
+  decide(runs: ShownRun[], controls: BulkControls): Promise<BulkResult>;
+}
+
+type Command = (context: Context, runId: undefined, flags: BulkFlags) => Promise<ExitCode>;
+
+const DEFAULT_STATUSES: Partial<Record<BulkDecision, RunStatus[]>> = {
+  approve: ['awaiting_review'],
+  reject: ['awaiting_review'],
+  cancel: ['pending', 'awaiting_policy', 'awaiting_review', 'held'],
+  not_done: ['ambiguous'],
+};
+
+const usage = (message: string): GuardedError => new GuardedError('USAGE', message);
+
+export const approve: Command = async (context, _, flags) => {
+  // Otherwise a request that arrived a moment ago would be approved with nobody having seen it.
+  if (flags.yes && flags.runsFile === undefined)
+    throw usage('--yes approves only runs that were shown. Save them with --dry-run --json, and pass --runs-file.');
+  return asReviewer(context, 'approve', flags);
+};
+
+export const reject: Command = (context, _, flags) => asReviewer(context, 'reject', flags);
+
+export const resolve: Command = async (context, _, flags) => {
+  if (!flags.notDone && flags.runsFile === undefined)
+    throw usage('Give --not-done, or --runs-file with the provider\'s "reference" for each run that is done.');
+  return asReviewer(context, flags.notDone ? 'not_done' : 'done', flags);
+};
+
+export const cancel: Command = async (context, _, flags) => {
+  const timeout = toMilliseconds(flags.wait as string, { field: '--wait', code: 'USAGE' });
+  return asService(context, 'cancel', flags, async (client, id) => {
+    const state = await client.get(id).cancel({ timeout });
+    if (state.status === 'cancelled') return state;
+    throw new GuardedError('ALREADY_ENDED', `It has ended as ${state.status}.`);
+  });
+};
+
+export const supersede: Command = async (context, _, flags) => {
+  if (flags.wait) throw usage('--wait goes with one run.');
+  if (!flags.status && flags.runsFile === undefined) throw usage('Say which endings, such as --status expired.');
+  return asService(context, 'supersede', flags, startSuccessor);
+};
+
+async function asReviewer(context: Context, decision: BulkDecision, flags: BulkFlags): Promise<ExitCode> {
+  const { reviewer, reason } = voteOf(context, flags);
+  const given = await readRunsFile(context, decision, flags);
+  const { client, reviews } = await connectAsReviewer(context);
+  const decide: Job['decide'] = (runs, controls) =>
+    reviews.decideMany({ decision, runs, reviewer, reason, ...controls });
+  return carryOut(context, { client, decision, reviewer, reviews, given, decide }, flags);
+}
+
+async function asService(
+  context: Context,
+  decision: BulkDecision,
+  flags: BulkFlags,
+  decideOne: typeof startSuccessor,
+): Promise<ExitCode> {
+  const given = await readRunsFile(context, decision, flags);
+  const client = await connectAsService(context);
+  const decide: Job['decide'] = (runs, controls) =>
+    decideEach(client, runs, { decision, ...controls }, ({ id }) => decideOne(client, id));
+  return carryOut(context, { client, decision, given, decide }, flags);
+}
+
+/** 10,000 previewed runs with their arguments. */
+const MAX_RUNS_FILE_BYTES = 64 * 1024 * 1024;
+
+async function readRunsFile(context: Context, decision: BulkDecision, { runsFile }: BulkFlags): Promise<Job['given']> {
+  if (runsFile === undefined) return undefined;
+  // A run that no worker has recorded has no digest, and can still be cancelled.
+  const run = decision === 'cancel' ? shownRunSchema.partial({ argsDigest: true }) : shownRunSchema;
+  const schema = z
+    .object({ runs: z.array(run).max(MAX_BULK_RUNS) }, 'expected what --dry-run --json or list --json printed')
+    .superRefine(({ runs }, issues) => checkRuns({ decision, runs }, issues));
+  const json = parseTypedJson(await readText(context, runsFile, MAX_RUNS_FILE_BYTES), runsFile);
+  return parseOrThrow(schema, json, 'INVALID_REQUEST', runsFile).runs;
+}
+
+async function carryOut(context: Context, job: Job, flags: BulkFlags): Promise<ExitCode> {
+  const { terminal } = context;
+  const { client, decision, reviewer, reviews, given } = job;
+  const ids = (given ?? (await findRuns(context, job, flags))).map(({ id }) => id);
+  const preview = await terminal.withProgress('Checking', (onProgress) =>
+    previewBulk(client, ids, { decision, reviewer, reviews, withArgs: decision === 'approve', onProgress }),
+  );
+  const inFile = new Map(given?.map((run) => [run.id, run]));
+  const runs = preview.ready.map(({ state: { id, argsDigest } }) => inFile.get(id) ?? { id, argsDigest });
+  const lines = previewLines(decision, preview, runs);
+  if (flags.dryRun) {
+    terminal.result(previewJson(preview, runs), [...lines, 'Nothing was done.']);
+    return EXIT.ok;
+  }
+
+  const { verb, doing } = BULK_WORDS[decision];
+  terminal.note(...lines);
+  if (runs.length > 0 && !flags.yes) {
+    const script = decision === 'approve' ? 'Save the runs with --dry-run --json, then pass --runs-file and' : 'Pass';
+    await terminal.confirm(`${verb} ${runs.length}?`, `${script} --yes.`);
+  }
+  const result = await terminal.withProgress(doing, (onProgress) =>
+    untilInterrupted((signal) => job.decide(runs, { signal, onProgress })),
+  );
+  // Filters match runs that are someone else's to decide as a matter of course. A file names each run on purpose.
+  const missed = result.skipped.length + (given ? preview.skipped.length : 0);
+  terminal.result(
+    { ...result, skipped: [...preview.skipped, ...result.skipped] },
+    resultLines(decision, result, preview),
+  );
+  const [unfinished] = result.unfinished;
+  if (unfinished) return exitCodeOfError(unfinished.code);
+  return missed > 0 ? EXIT.failed : EXIT.ok;
+}
+
+async function findRuns({ terminal }: Context, { client, decision }: Job, flags: BulkFlags): Promise<ShownRun[]> {
+  const filters = { ...filtersOf(flags), status: flags.status ?? DEFAULT_STATUSES[decision] };
+  const runs = await terminal.withProgress('Runs found', (onProgress) => client.listAll({ ...filters, onProgress }));
+  if (runs.length <= MAX_BULK_RUNS) return runs;
+  throw new GuardedError('LIMIT_EXCEEDED', `${runs.length} runs match, and the most is 10,000. Narrow the filters.`);
+}
+
+/** A first Ctrl-C lets the runs under way finish, so that the report is true. A second one ends the process. */
+async function untilInterrupted<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  const interruption = new AbortController();
+  const interrupt = (): void => interruption.abort();
+  process.once('SIGINT', interrupt);
+  try {
+    return await work(interruption.signal);
+  } finally {
+    process.off('SIGINT', interrupt);
+  }
+}

@@ -1,0 +1,56 @@
+import type { RunFilters } from '../../client/run-filters.js';
+import { countAndTotal } from '../../protocol/amount.js';
+import { GuardedError } from '../../protocol/errors.js';
+import type { RunOrder } from '../../protocol/run-order.js';
+import type { RunState } from '../../protocol/state.js';
+import { connectAsService } from '../connect.js';
+import type { Context } from '../context.js';
+import { statusText } from '../run-text.js';
+import { table } from '../terminal.js';
+
+export type FilterFlags = Omit<RunFilters, 'agentId'> & { agent?: string[] };
+
+interface ListFlags extends FilterFlags {
+  sort?: RunOrder;
+  limit: number;
+  cursor?: string;
+}
+
+export function filtersOf(flags: FilterFlags): RunFilters {
+  const { action, status, policy, agent: agentId, actingFor, search, from, to, decidedBy } = flags;
+  return { action, status, policy, agentId, actingFor, search, from, to, decidedBy };
+}
+
+export async function list(context: Context, flags: ListFlags): Promise<void> {
+  const { terminal } = context;
+  const { sort, limit, cursor } = flags;
+  if (sort && cursor) throw new GuardedError('USAGE', '--sort reads every match, so it takes no --cursor.');
+  const client = await connectAsService(context);
+  if (sort) {
+    const all = await terminal.withProgress('Runs found', (onProgress) =>
+      client.listAll({ ...filtersOf(flags), sort, onProgress }),
+    );
+    const runs = all.slice(0, limit);
+    terminal.result({ runs, count: all.length }, runLines(runs));
+    if (all.length > 0)
+      terminal.note(`${runs.length < all.length ? `The first ${limit} of ` : ''}${countAndTotal(all)}.`);
+    return;
+  }
+  const page = await terminal.during('Searching', client.list({ ...filtersOf(flags), limit, cursor }));
+  terminal.result(page, page.cursor && page.runs.length === 0 ? ['No runs so far.'] : runLines(page.runs));
+  if (page.cursor) terminal.note(`For the next page, add --cursor ${page.cursor}`);
+}
+
+function runLines(runs: RunState[]): string[] {
+  if (runs.length === 0) return ['No runs.'];
+  const rows = runs.map((run) => [run.id, statusText(run), run.agentId ?? '', run.createdAt ?? '', run.summary ?? '']);
+  const [header = '', ...lines] = table([['RUN', 'STATUS', 'AGENT', 'CREATED', 'SUMMARY'], ...rows]);
+  return [header, ...runs.flatMap((run, index) => [lines[index] ?? '', ...callLines(run)])];
+}
+
+/** What on-call needs to look an ambiguous run up at the provider. */
+function callLines({ status, claim, lastError }: RunState): string[] {
+  if (status !== 'ambiguous' || !claim) return [];
+  const error = lastError ? `, error: ${lastError}` : '';
+  return [`  Provider key ${claim.idempotencyKey}, worker ${claim.worker ?? 'unknown'}${error}`];
+}

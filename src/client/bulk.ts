@@ -1,0 +1,160 @@
+// One decision on many runs. Each run is checked, signed and stored by itself, so one that fails stops no other.
+
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type ErrorCode, GuardedError, hasCode } from '../protocol/errors.js';
+import type { Json } from '../protocol/json.js';
+import type { RunState } from '../protocol/state.js';
+import { type Decider, readIfFit } from './bulk-checks.js';
+import type { GuardedClient } from './guarded-client.js';
+
+/** A run as the person saw it. A run's state is one. */
+export interface ShownRun {
+  id: string;
+  /** The digest of the arguments that were shown. */
+  argsDigest?: string;
+  /** For `done`: the provider's ID of this run's effect. */
+  reference?: string;
+}
+
+export interface BulkControls {
+  /** No further run is begun once it aborts. Those under way are finished. */
+  signal?: AbortSignal;
+  onProgress?(done: number, total: number): void;
+}
+
+export interface LeftOut {
+  id: string;
+  code: ErrorCode;
+  message: string;
+}
+
+/** Each list is in the order in which the runs were given. */
+export interface BulkResult {
+  /** The state that followed each decision. For `supersede`, it is the successor's. */
+  decided: RunState[];
+  /** These had changed, or were not this person's to decide. Nothing was recorded for them. */
+  skipped: LeftOut[];
+  /** An outage or the signal came first. The decision may be stored for one that was under way. Sending them again is safe. */
+  unfinished: LeftOut[];
+}
+
+export interface BulkPreview {
+  /** `args` is absent where it was not asked for, or cannot be shown. */
+  ready: Array<{ state: RunState; args?: Json }>;
+  skipped: LeftOut[];
+}
+
+const RUNS_AT_ONCE = 8;
+const MAX_RATE_LIMIT_WAITS = 5;
+/** Longer arguments cannot be read among many others. */
+const MAX_SHOWN_ARGUMENT_LENGTH = 2000;
+const OUTAGES: ErrorCode[] = [
+  'TEMPORAL_UNAVAILABLE',
+  'WAIT_TIMEOUT',
+  'CORE_UNAVAILABLE',
+  'CORE_UNAUTHORIZED',
+  'CORE_RATE_LIMITED',
+  'CORE_BAD_REPLY',
+  'KEY_NOT_TRUSTED',
+];
+
+/** What the decision would apply to, and what it would leave out. It changes nothing. */
+export async function previewBulk(
+  client: GuardedClient,
+  runIds: string[],
+  options: Decider & BulkControls & { withArgs: boolean },
+): Promise<BulkPreview> {
+  let noWorker: unknown;
+  const argumentsOf = async ({ id, argsDigest }: RunState): Promise<Json> => {
+    // Each look would wait 15 seconds for the worker that is not there.
+    if (noWorker) throw new GuardedError('WORKER_UNAVAILABLE', 'No worker answers, so its arguments cannot be shown.');
+    const { args, state } = await client.get(id).details();
+    if (args === undefined || state.argsDigest !== argsDigest)
+      throw new GuardedError('DIGEST_MISMATCH', 'No arguments match its signed digest.');
+    if (JSON.stringify(args).length <= MAX_SHOWN_ARGUMENT_LENGTH) return args;
+    throw new GuardedError('LIMIT_EXCEEDED', 'Its arguments are too long to read in a list. Approve it by itself.');
+  };
+  const runs = [...new Set(runIds)].map((id) => ({ id }));
+  const { done, skipped, unfinished } = await forEachRun(runs, options, async ({ id }) => {
+    const state = await readIfFit(client, id, options);
+    if (!options.withArgs) return { state };
+    const args = await argumentsOf(state).catch((error: unknown) => {
+      if (hasCode(error, 'WORKER_UNAVAILABLE') && !state.paused) noWorker = error;
+      // Nobody approves what they cannot see. The other decisions run nothing by these arguments' authority.
+      if (options.decision === 'approve' || !(error instanceof GuardedError)) throw error;
+      return undefined;
+    });
+    return { state, args };
+  });
+  const [outage] = unfinished;
+  if (outage) throw new GuardedError(outage.code, outage.message);
+  return { ready: done, skipped };
+}
+
+/** Calls `decide` for each run that is still as it was shown. */
+export async function decideEach(
+  client: GuardedClient,
+  runs: ShownRun[],
+  options: Decider & BulkControls,
+  decide: (run: ShownRun, state: RunState) => Promise<RunState>,
+): Promise<BulkResult> {
+  const { done, ...rest } = await forEachRun(runs, options, async (run) => {
+    const state = await readIfFit(client, run.id, options);
+    if (run.argsDigest === undefined || run.argsDigest === state.argsDigest) return decide(run, state);
+    throw new GuardedError('DIGEST_MISMATCH', 'Its arguments are not those that were shown.');
+  });
+  return { decided: done, ...rest };
+}
+
+async function forEachRun<T>(
+  runs: ShownRun[],
+  { signal, onProgress }: BulkControls,
+  work: (run: ShownRun) => Promise<T>,
+): Promise<{ done: T[] } & Omit<BulkResult, 'decided'>> {
+  const endings = new Map<ShownRun, { value: T } | { error: GuardedError }>();
+  const queue = runs.values();
+  let outage: GuardedError | undefined;
+  const lane = async (): Promise<void> => {
+    for (const run of queue) {
+      if (outage || signal?.aborted) return;
+      try {
+        endings.set(run, { value: await withinRateLimit(() => work(run), signal) });
+      } catch (thrown) {
+        // Another library's message may quote arguments.
+        const error =
+          thrown instanceof GuardedError ? thrown : new GuardedError('INTERNAL_ERROR', 'It failed unexpectedly.');
+        if (hasCode(error, ...OUTAGES, 'INTERNAL_ERROR')) outage ??= error;
+        endings.set(run, { error });
+      }
+      onProgress?.(endings.size, runs.length);
+    }
+  };
+  await Promise.all(Array.from({ length: RUNS_AT_ONCE }, lane));
+
+  const result = { done: [] as T[], skipped: [] as LeftOut[], unfinished: [] as LeftOut[] };
+  const notBegun = { error: new GuardedError(outage?.code ?? 'WAIT_TIMEOUT', 'It was not begun.') };
+  for (const run of runs) {
+    const ending = endings.get(run) ?? notBegun;
+    if ('value' in ending) result.done.push(ending.value);
+    else {
+      const { code, message } = ending.error;
+      const isUnfinished = hasCode(ending.error, ...OUTAGES, 'INTERNAL_ERROR');
+      result[isUnfinished ? 'unfinished' : 'skipped'].push({ id: run.id, code, message });
+    }
+  }
+  return result;
+}
+
+/** Many writes meet Core's rate limit in the normal course of things. What it has refused, it has not stored. */
+async function withinRateLimit<T>(work: () => Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  for (let waits = 0; ; waits += 1) {
+    try {
+      return await work();
+    } catch (error) {
+      if (!hasCode(error, 'CORE_RATE_LIMITED') || waits === MAX_RATE_LIMIT_WAITS) throw error;
+      await sleep((error as GuardedError).retryAfterMs ?? 1000, undefined, { signal }).catch(() =>
+        Promise.reject(error),
+      );
+    }
+  }
+}

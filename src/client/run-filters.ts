@@ -1,0 +1,90 @@
+// Which runs a list holds. Temporal's index knows only a run's action, status, policy and agent.
+// All else is in the encrypted state, so it is tested here.
+
+import { z } from 'zod';
+import { label } from '../action/schemas.js';
+import { isSamePerson } from '../authority/quorum.js';
+import { maySee } from '../authority/tenants.js';
+import { RUN_STATUSES, type RunState, type RunStatus } from '../protocol/state.js';
+
+/** A run must pass every filter that is given, by any one of a list's values. */
+export interface RunFilters {
+  action?: string | string[];
+  status?: RunStatus | RunStatus[];
+  policy?: string;
+  agentId?: string | string[];
+  /** Any part of the run's ID or summary, in any letter case, or the whole of its provider key or reference. */
+  search?: string;
+  /** Requested at this time or later: ISO 8601, or a day in UTC such as `2026-03-01`. */
+  from?: string;
+  /** Requested at this time or earlier. A day counts to its end. */
+  to?: string;
+  /** The ID of someone who approved, rejected, cancelled or resolved it. */
+  decidedBy?: string;
+  /** Only the runs of these tenants. Pass a reviewer's own `actingFor`. */
+  actingFor?: string[];
+}
+
+const DAY_MS = 24 * 3600 * 1000;
+
+const oneOrMore = <T>(one: z.ZodType<T>) => z.union([one, z.array(one).min(1).max(100)]).optional();
+const time = z.union(
+  [z.iso.date(), z.iso.datetime({ offset: true })],
+  'expected a day such as 2026-03-01, or ISO 8601',
+);
+
+export const filtersSchema = z
+  .strictObject({
+    action: oneOrMore(label(64)),
+    status: oneOrMore(z.enum(RUN_STATUSES)),
+    policy: label(96).optional(),
+    agentId: oneOrMore(label(128)),
+    search: z.string().trim().min(1).max(255).optional(),
+    from: time.optional(),
+    to: time.optional(),
+    decidedBy: label(128).optional(),
+    actingFor: z.array(label(255)).max(1000).optional(),
+  })
+  .refine((filters) => !(periodOf(filters).fromMs > periodOf(filters).toMs), {
+    path: ['to'],
+    message: 'is before `from`; swap them',
+  });
+
+/** Both ends count. An end that is not given is infinite. */
+export function periodOf({ from, to }: Pick<RunFilters, 'from' | 'to'>): { fromMs: number; toMs: number } {
+  return {
+    fromMs: from ? Date.parse(from) : -Infinity,
+    toMs: to ? Date.parse(to) + (to.includes('T') ? 0 : DAY_MS - 1) : Infinity,
+  };
+}
+
+export function matcherOf(filters: RunFilters): (state: RunState) => boolean {
+  const { policy, search, from, to, decidedBy } = filters;
+  const [statuses, actions, agents] = [filters.status, filters.action, filters.agentId].map(
+    (given) => given && [given].flat(),
+  );
+  const pattern = search && new RegExp(search.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'), 'i');
+  const { fromMs, toMs } = periodOf(filters);
+  const isInPeriod = (atMs: number): boolean => atMs >= fromMs && atMs <= toMs;
+  return (state) =>
+    maySee(filters, state.actingFor) &&
+    (!statuses || statuses.includes(state.status)) &&
+    (!actions || actions.includes(state.action)) &&
+    (!agents || agents.includes(state.agentId ?? '')) &&
+    // Before its verdict, only Temporal's index knows a run's policy.
+    (!policy || !state.policy || state.policy.id === policy) &&
+    (!pattern || pattern.test(state.id) || pattern.test(state.summary ?? '') || isProviderId(search, state)) &&
+    (!(from || to) || isInPeriod(Date.parse(state.createdAt ?? ''))) &&
+    (!decidedBy || decidersOf(state).some((id) => isSamePerson(id, decidedBy)));
+}
+
+/** These are random, so a part of one would match a short search by chance. */
+function isProviderId(text: string | undefined, { claim, receipt }: RunState): boolean {
+  return claim !== undefined && (claim.idempotencyKey === text || receipt?.reference === text);
+}
+
+/** Everyone who approved, rejected, cancelled or resolved the run, each once. */
+export function decidersOf({ review, rejectedBy, cancelledBy, resolvedBy, claim }: RunState): string[] {
+  const votes = [...(review?.approvedBy ?? []), rejectedBy, cancelledBy, ...(claim?.notDoneBy ?? []), resolvedBy];
+  return [...new Set(votes.flatMap((vote) => vote?.reviewer.id ?? []))];
+}
