@@ -1,5 +1,5 @@
 // The tool activity, handed whatever a confused or restarted workflow might hand it.
-import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import { z } from 'zod';
 import { defineAction, ToolDeclined } from '../../../src/action/index.js';
 import { createActivities } from '../../../src/activities/index.js';
@@ -9,6 +9,7 @@ import { readTrust } from '../../../src/evidence/trust.js';
 import { close } from '../../../src/ledger/claim.js';
 import { DecisionLog } from '../../../src/ledger/decision-log.js';
 import { slotKey } from '../../../src/ledger/slots.js';
+import { limitRegisterName } from '../../../src/policy/limit-names.js';
 import { GuardedError } from '../../../src/protocol/errors.js';
 import { PREPARATION_MS } from '../../../src/protocol/progress.js';
 import { initialState } from '../../../src/protocol/state.js';
@@ -62,16 +63,17 @@ function pass(ms: number) {
 }
 
 /** A run as its workflow holds it after the chain check. Each later activity is on a new worker, from that same input. */
-async function opened({ amount = 50, preflight = undefined } = {}) {
+async function opened({ amount = 50, preflight = undefined, breaker = undefined } = {}) {
   const execute = vi.fn(async (_args) => ({ reference: 're_1' }));
   const payOut = vi.fn(async () => ({ reference: 'po_1' }));
   const shared = {
     keyring: new Keyring([generatePayloadKey()]),
     actions: new Map([
-      ['refund', refund.implement({ execute, preflight })],
+      ['refund', refund.implement({ execute, preflight, breaker })],
       ['payout', payout.implement({ execute: payOut })],
     ]),
     notifiers: [],
+    raise: async () => {},
     identity: 'worker-1',
     timing: {
       claimWindowMs: CLAIM_WINDOW_MS,
@@ -423,4 +425,111 @@ test('goes back to the workflow when a new answer comes with every chain check',
   };
   expect((await run.callTool()).next).toEqual({ do: 'readEvidence' });
   expect(checks).toBe(4);
+});
+
+describe('with limits and freezes', () => {
+  const limit = (id: string, max: number, over = 'block') => ({ id, amount: 'facts.amount', max, over });
+  const limitTo = (...limits: object[]) => {
+    core.policies = [{ ...published, rule: { ...published.rule, limits } }];
+  };
+  const totalOf = (id: string, role?) =>
+    core.ledger(role).total({ register: limitRegisterName(policy.id, id, undefined) });
+  const used = async (id = 'a') => (await totalOf(id).total()).used;
+  const by = { reviewer: person('on-call'), reason: 'Stop' };
+  const freeze = () => core.ledger('review').freezes.add({ source: 'person', ...by });
+  /** Runs `then` once, when the spend of this number has been stored. */
+  function afterSpend(then: () => unknown, number = 1) {
+    let spends = 0;
+    core.onAppend = async (request, store) => {
+      const stored = store();
+      if (request.payload.kind === 'spend' && ++spends === number) await then();
+      return stored;
+    };
+  }
+  const isUncalled = (run) => run.execute.mock.calls.length + core.ofType('tool_requested').length === 0;
+  beforeEach(() => limitTo(limit('a', 100)));
+
+  test('counts the run before it claims, and names the entry in the claim', async () => {
+    const run = await opened();
+    let usedAtClaim;
+    aroundClaim({
+      before: async () => {
+        usedAtClaim = await used();
+      },
+    });
+    await run.callTool();
+    expect([usedAtClaim, await used()]).toEqual(['50', '50']);
+    expect((await run.asReviewer()).record.claim.statement).toMatchObject({
+      limits: [{ id: 'a', entry: 1, used: '0', amount: '50' }],
+      freezeEntry: 0,
+    });
+  });
+
+  test('does not call when the limit has filled since the verdict', async () => {
+    const run = await opened();
+    await totalOf('a', 'review').reset('51', by);
+    expect((await run.callTool()).state).toMatchObject({ status: 'blocked', code: 'LIMIT_EXCEEDED' });
+    expect([isUncalled(run), await used()]).toEqual([true, '51']);
+  });
+
+  test('does not call under a freeze that is stored as late as its spend, and gives the amount back', async () => {
+    const run = await opened();
+    afterSpend(freeze);
+    expect((await run.callTool()).state).toMatchObject({ status: 'held', code: 'FROZEN' });
+    expect([isUncalled(run), await used()]).toEqual([true, '0']);
+  });
+
+  test('neither spends nor runs the preflight while it is frozen', async () => {
+    const preflight = vi.fn(async () => true);
+    const run = await opened({ preflight });
+    await freeze();
+    expect((await run.callTool()).state.code).toBe('FROZEN');
+    expect([preflight.mock.calls, core.events.filter(({ payload }) => payload.kind === 'spend')]).toEqual([[], []]);
+  });
+
+  test('does not call when the freezes cannot be read', async () => {
+    const run = await opened();
+    afterSpend(() => {
+      core.onAppend = (request, store) => {
+        if (request.payload.decision === 'probe') throw new GuardedError('CORE_UNAVAILABLE', 'No reply.');
+        return store();
+      };
+    });
+    expect((await run.callTool()).state).toMatchObject({ status: 'held', code: 'CORE_UNAVAILABLE' });
+    expect(isUncalled(run)).toBe(true);
+  });
+
+  test('counts a run in all its limits or in none', async () => {
+    limitTo(limit('b', 100, 'wait'), limit('a', 100));
+    const run = await opened();
+    afterSpend(() => totalOf('b', 'review').reset('51', by));
+    expect((await run.callTool()).state).toMatchObject({ status: 'held', code: 'LIMIT_EXCEEDED' });
+    const entries = core.events.length;
+    await run.callTool();
+    expect([isUncalled(run), await used('a'), await used('b'), core.events.length]).toEqual([true, '0', '51', entries]);
+  });
+
+  test('counts one call once, when two activities race for it', async () => {
+    const run = await opened();
+    await Promise.all([run.callTool(), run.callTool()]);
+    expect([run.execute.mock.calls.length, await used()]).toEqual([1, '50']);
+  });
+
+  test('starts over, and gives back, when it stalls between its spend and its claim', async () => {
+    limitTo(limit('a', 100), limit('b', 100));
+    const run = await opened();
+    afterSpend(() => pass(CLAIM_WINDOW_MS), 2);
+    expect((await run.callTool()).next).toEqual({ do: 'readEvidence' });
+    expect([isUncalled(run), await used('a'), await used('b')]).toEqual([true, '0', '0']);
+  });
+
+  test.each([
+    [new ToolDeclined('no'), '0', []],
+    [new Error('reset'), '50', [{ source: 'breaker', action: 'refund' }]],
+  ])('after %s the total is %s, and the freezes are %j', async (error, total, freezes) => {
+    const run = await opened({ breaker: { ambiguous: 1, within: '1 minute' } });
+    run.execute.mockRejectedValue(error);
+    await run.callTool();
+    expect([await used(), (await core.ledger().freezes.read()).freezes]).toMatchObject([total, freezes]);
+  });
 });

@@ -47,6 +47,12 @@ export class MemoryCore {
     return stored;
   }
 
+  /** As a restore from a backup that was taken when Core had this many events. */
+  restoreTo(count: number) {
+    const lost = this.events.splice(count);
+    for (const [key, holder] of this.#byKey) if (lost.includes(holder)) this.#byKey.delete(key);
+  }
+
   ofType(type: string) {
     return this.events.filter((each) => each.type === type);
   }

@@ -1,0 +1,400 @@
+// Totals and freezes, as several parties keep them in one Core.
+import fc from 'fast-check';
+import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
+import { type Change, FREEZES, signEntry } from '../../../src/evidence/register-entries.js';
+import { readTrust } from '../../../src/evidence/trust.js';
+import { Ledger } from '../../../src/ledger/ledger.js';
+import { entryKey, registerKey } from '../../../src/ledger/slots.js';
+import { GuardedError } from '../../../src/protocol/errors.js';
+import { entry, keys, person, type Signer, START_MS, subject, trust, trustedKeys } from './evidence.js';
+import { MemoryCore } from './memory-core.js';
+
+vi.mock('node:timers/promises', () => ({ setTimeout: async (ms: number) => void pass(ms) }));
+
+const WINDOW_MS = 60_000;
+const TOTAL = 'a-total';
+const charge = (amount: number | string, more = {}): any => ({
+  id: 'daily',
+  register: TOTAL,
+  amount: String(amount),
+  max: '500',
+  windowMs: WINDOW_MS,
+  over: 'block',
+  ...more,
+});
+const by = { reviewer: person('on-call'), reason: 'Checked at the provider' };
+const unavailable = () => new GuardedError('CORE_UNAVAILABLE', 'No reply.');
+
+let core: MemoryCore;
+beforeEach(() => {
+  vi.useFakeTimers({ now: START_MS, toFake: ['Date'] });
+  core = new MemoryCore();
+});
+afterEach(() => void vi.useRealTimers());
+
+function pass(ms: number) {
+  vi.setSystemTime(Date.now() + ms);
+}
+const spend = (ledger: Ledger, amount, more = {}): Promise<any> =>
+  ledger.total(charge(amount, more)).spend('dec_run', charge(amount, more), false);
+const usedBy = async (ledger = core.ledger(), more = {}) => (await ledger.total(charge(0, more)).total()).used;
+const entries = () => core.ofType('telemetry_ingested');
+const decisionOf = async (register: string) =>
+  (await core.createDecision({ idempotency_key: registerKey(register) })).event.decisionId;
+
+/** Writes under a register's number, as anyone with an ingest key can. */
+async function put(register: string, number: number, payload = {}) {
+  const decision = await decisionOf(register);
+  return core.store(decision, {
+    event_type: 'telemetry_ingested',
+    payload,
+    idempotency_key: entryKey(decision, number),
+  });
+}
+
+async function putSigned(signer: Signer, register: string, number: number, change: Change, more = {}) {
+  const place = { workspace: subject.workspace, decision: await decisionOf(register), register, number };
+  const previous = entries().at(-1)?.commitment ?? null;
+  return put(register, number, {
+    attestation: signEntry(keys[signer], { ...place, previous, nonce: 'n', change, ...more }),
+  });
+}
+
+/** An entry that says that nothing is used. */
+const emptied: Change = {
+  purpose: 'spend',
+  spent: [],
+  givenBack: [],
+  state: { windowMs: WINDOW_MS, buckets: [], added: '0', resetEntry: 0 },
+};
+
+describe('a total', () => {
+  test('has one winner for each number, even when two workers make the very same change', async () => {
+    const results = await Promise.all([spend(core.ledger(), 300), spend(core.ledger(), 300)]);
+    expect(results.map((result) => ['entry' in result, result.used])).toEqual([
+      [true, '0'],
+      [false, '300'],
+    ]);
+  });
+
+  test("takes all of a worker's pending changes in one entry, in order", async () => {
+    const ledger = core.ledger();
+    const results = await Promise.all([300, 300, 200, 1].map((amount) => spend(ledger, amount)));
+    expect(results.map(({ entry, used }) => [entry, used])).toEqual([
+      [1, '0'],
+      [undefined, '500'],
+      [1, '300'],
+      [undefined, '500'],
+    ]);
+    expect(entries()).toHaveLength(1);
+  });
+
+  test('sums exactly', async () => {
+    const ledger = core.ledger();
+    await spend(ledger, '0.1', { max: '0.3' });
+    expect(await spend(ledger, '0.2', { max: '0.3' })).toMatchObject({ entry: 2 });
+    expect(await usedBy()).toBe('0.3');
+  });
+
+  test('keeps an amount for its whole window, and at most one bucket longer', async () => {
+    pass(400);
+    await spend(core.ledger(), 500);
+    pass(WINDOW_MS);
+    expect(await spend(core.ledger(), 1)).toMatchObject({ used: '500', roomAtMs: START_MS + WINDOW_MS + 1000 });
+    pass(600);
+    expect(await spend(core.ledger(), 500)).toMatchObject({ entry: 2, used: '0' });
+  });
+
+  test('holds at most 61 buckets, and with no window keeps everything', async () => {
+    const ledger = core.ledger();
+    const forEver = { register: 'for-ever', windowMs: undefined };
+    for (let second = 0; second < 100; second += 1) {
+      await spend(ledger, 1, forEver);
+      await spend(ledger, 1);
+      pass(1000);
+    }
+    expect(JSON.parse((entries().at(-1).payload as any).attestation.statement).change.state.buckets).toHaveLength(61);
+    expect([await usedBy(), await usedBy(undefined, forEver)]).toEqual(['60', '100']);
+  });
+
+  test("goes by Core's time, when the worker's clock is ahead", async () => {
+    const ledger = core.ledger();
+    await spend(ledger, 500);
+    pass(2 * WINDOW_MS);
+    core.onAppend = (_request, store) => {
+      pass(-2 * WINDOW_MS);
+      try {
+        return store();
+      } finally {
+        pass(2 * WINDOW_MS);
+      }
+    };
+    const result = await spend(ledger, 100);
+    expect([result.entry, result.used]).toEqual([undefined, '500']);
+    pass(-2 * WINDOW_MS);
+    expect(await usedBy()).toBe('500');
+  });
+
+  test('is read again before a refusal, since another worker may have given back', async () => {
+    const [one, other] = [core.ledger(), core.ledger()];
+    const first = await spend(one, 500);
+    expect(await usedBy(other)).toBe('500');
+    await first.giveBack();
+    expect(await spend(other, 500)).toMatchObject({ entry: 3 });
+  });
+
+  test('takes an amount back once, and only from the bucket that it went to', async () => {
+    const ledger = core.ledger();
+    const [first, second] = [await spend(ledger, 100), await spend(ledger, 100)];
+    await first.giveBack();
+    await first.giveBack();
+    expect(await usedBy()).toBe('100');
+    pass(WINDOW_MS + 1000);
+    await spend(ledger, 300);
+    await second.giveBack();
+    expect(await usedBy()).toBe('300');
+  });
+
+  test('does not take back what a correction has replaced', async () => {
+    const earlier = await spend(core.ledger(), 100);
+    await core.ledger('review').total(charge(0)).reset('400', by);
+    await earlier.giveBack();
+    expect(await usedBy()).toBe('400');
+  });
+
+  test('asks again with the same entry after a lost reply', async () => {
+    let isLost = true;
+    core.onAppend = (request, store) => {
+      const stored = store();
+      if (request.event_type !== 'telemetry_ingested' || !isLost) return stored;
+      isLost = false;
+      throw unavailable();
+    };
+    expect(await spend(core.ledger(), 100)).toMatchObject({ entry: 1 });
+    expect(await usedBy()).toBe('100');
+  });
+
+  test('is found by a cold worker in a few reads, whatever junk lies about, and reading writes nothing', async () => {
+    const ledger = core.ledger();
+    for (const number of [2, 10, 66, 514, 4098]) await put(TOTAL, number);
+    for (let count = 0; count < 300; count += 1) await spend(ledger, 1);
+    const stored = core.events.length;
+    const onAppend = vi.fn(core.onAppend);
+    core.onAppend = onAppend;
+    expect(await usedBy()).toBe('300');
+    expect(onAppend.mock.calls.length).toBeLessThan(60);
+    expect(core.events).toHaveLength(stored);
+  });
+
+  test('steps over junk, a moved entry, and a key that another decision holds', async () => {
+    await spend(core.ledger(), 100);
+    await put(TOTAL, 2, { attestation: 'nonsense' });
+    await putSigned('execution', TOTAL, 3, emptied, { number: 1 });
+    await putSigned('execution', TOTAL, 4, emptied, { register: 'another' });
+    await putSigned('execution', TOTAL, 5, emptied, { decision: 'dec_other' });
+    await putSigned('execution', TOTAL, 6, emptied, { workspace: 'ws_other' });
+    core.store('dec_other', {
+      event_type: 'telemetry_ingested',
+      idempotency_key: entryKey(await decisionOf(TOTAL), 7),
+    });
+    expect(await spend(core.ledger(), 100)).toMatchObject({ entry: 8, used: '100' });
+  });
+
+  const reset = { purpose: 'reset', ...by, state: emptied.state } as const;
+  test.each([
+    ['a stranger', 'stranger', emptied, {}, 'not trusted'],
+    ["a worker's reset", 'execution', reset, {}, 'not trusted'],
+    ["a review key's spend", 'review', emptied, {}, 'not trusted'],
+    ['a newer release', 'execution', emptied, { ceiling: 5 }, 'newer release'],
+    ['freezes in a total', 'review', { ...reset, state: { freezes: [], thawEntry: 0 } }, {}, 'newer release'],
+    ['a fork', 'execution', emptied, { previous: null }, 'does not follow'],
+    ['a wrong sum', 'execution', emptied, {}, 'does not add up'],
+  ] as any)(
+    'holds warm and cold workers after an entry from %s, until a person resets it',
+    async (_, signer, change, more, cause) => {
+      const warm = core.ledger();
+      for (let count = 0; count < 20; count += 1) await spend(warm, 1);
+      await putSigned(signer, TOTAL, 21, change, more);
+      for (const ledger of [warm, core.ledger()]) {
+        await expect(spend(ledger, 1)).rejects.toMatchObject({
+          code: 'REGISTER_BROKEN',
+          message: expect.stringContaining(cause),
+        });
+      }
+      await core.ledger('review').total(charge(0)).reset('20', by);
+      expect([await spend(warm, 1), await spend(core.ledger(), 1)]).toMatchObject([{ used: '20' }, { used: '21' }]);
+    },
+  );
+
+  test('goes on after an entry under a new key, once a worker that trusts that key has counted it', async () => {
+    const both = readTrust({ ...trustedKeys, execution: [entry('execution'), entry('stranger')] });
+    const as = (key) => new Ledger({ core: core as any, trust: both, key, role: 'execution' });
+    const outdated = core.ledger();
+    await spend(as(keys.stranger), 100);
+    await expect(spend(outdated, 1)).rejects.toMatchObject({ code: 'REGISTER_BROKEN' });
+    await spend(as(keys.execution), 100);
+    expect(await spend(outdated, 1)).toMatchObject({ used: '200' });
+  });
+
+  test('after a restore writes nothing until a recovery, then goes by what Core has, and gives back nothing lost', async () => {
+    const rolledBack = new GuardedError('CORE_ROLLED_BACK', 'Recover.');
+    const assertLossIsRecovered = vi.fn().mockRejectedValueOnce(rolledBack);
+    const options = { trust: trust(), key: keys.execution, rollbackGuard: { assertLossIsRecovered } as any };
+    const ledger = new Ledger({ core: core as any, role: 'execution', ...options });
+    await spend(ledger, 100);
+    const backup = core.events.length;
+    const lost = await spend(ledger, 100);
+    core.restoreTo(backup);
+    pass(1000);
+    await expect(spend(ledger, 1)).rejects.toBe(rolledBack);
+    expect([core.events.length, assertLossIsRecovered.mock.calls]).toEqual([backup, [[START_MS]]]);
+    await lost.giveBack();
+    expect(await spend(ledger, 1)).toMatchObject({ entry: 2, used: '100' });
+  });
+});
+
+describe('the freezes', () => {
+  const freezeAs = (ledger: Ledger, more = {}) => ledger.freezes.add({ source: 'person', ...by, ...more });
+  const inForce = async (ledger = core.ledger()) => (await ledger.freezes.read()).freezes.map(({ id }) => id);
+
+  test('are never answered from a reading that began before the question', async () => {
+    const [worker, host] = [core.ledger(), core.ledger('review')];
+    await inForce(worker);
+    let release: () => void;
+    core.onAppend = async (_request, store) => {
+      core.onAppend = (_next, storeNext) => storeNext();
+      const reply = Promise.resolve().then(store);
+      reply.catch(() => {});
+      await new Promise<void>((resolve) => {
+        release = resolve;
+      });
+      return reply;
+    };
+    const early = inForce(worker);
+    await vi.waitUntil(() => release, { interval: 1 });
+    const { id } = await freezeAs(host);
+    const late = inForce(worker);
+    release();
+    expect([await early, await late]).toEqual([[], [id]]);
+  });
+
+  test.each([
+    ['a thaw', (id) => ({ purpose: 'thaw', id, ...by, state: { freezes: [], thawEntry: 2 } })],
+    ['a reset', () => ({ purpose: 'reset', ...by, state: { freezes: [], thawEntry: 2 } })],
+    [
+      'a freeze that leaves one out',
+      (_id, freeze) => ({ purpose: 'freeze', freeze, state: { freezes: [freeze], thawEntry: 0 } }),
+    ],
+  ] as any)("are not lifted by a worker's key with %s, however many entries follow", async (_, changeOf) => {
+    const { id } = await freezeAs(core.ledger('review'));
+    const own = { id: 'frz_own', reason: 'r', source: 'breaker', action: 'other', at: 'now' } as const;
+    await putSigned('execution', FREEZES, 2, changeOf(id, own));
+    for (let number = 3; number < 12; number += 1) {
+      const freezes = Array(number - 1).fill(own);
+      await putSigned('execution', FREEZES, number, {
+        purpose: 'freeze',
+        freeze: own,
+        state: { freezes, thawEntry: 0 },
+      });
+    }
+    await expect(inForce()).rejects.toMatchObject({ code: 'REGISTER_BROKEN' });
+  });
+
+  test('that are broken are mended only by freezing everything', async () => {
+    const host = core.ledger('review');
+    const earlier = await freezeAs(host, { action: 'refund' });
+    await putSigned('stranger', FREEZES, 2, emptied);
+    await expect(freezeAs(host, { action: 'payout' })).rejects.toMatchObject({ code: 'REGISTER_BROKEN' });
+    await expect(core.ledger().freezes.add({ source: 'recovery', reason: 'r' })).rejects.toThrow('guarded freeze');
+    const { id } = await freezeAs(host);
+    expect(await inForce()).toEqual([earlier.id, id]);
+    await host.freezes.remove(id, by);
+    expect(await inForce()).toEqual([earlier.id]);
+  });
+
+  test("take a breaker's freeze once, however many workers trip it", async () => {
+    const trip = (action) => core.ledger().freezes.add({ source: 'breaker', action, reason: 'r' });
+    const added = await Promise.all([trip('refund'), trip('refund'), trip('payout')]);
+    expect(added.map((freeze) => freeze?.action)).toEqual(['refund', undefined, 'payout']);
+  });
+
+  test('are at most 100, with room for the whole workspace all the same', async () => {
+    const host = core.ledger('review');
+    for (let count = 0; count < 100; count += 1) await freezeAs(host, { agentId: `agent-${count}` });
+    await expect(freezeAs(host, { action: 'refund' })).rejects.toMatchObject({ code: 'LIMIT_EXCEEDED' });
+    await freezeAs(host);
+    await expect(freezeAs(host)).rejects.toMatchObject({ code: 'LIMIT_EXCEEDED' });
+  });
+});
+
+const step = fc.oneof(
+  {
+    weight: 6,
+    arbitrary: fc.record({ worker: fc.nat(2), amount: fc.integer({ min: 1, max: 260 }), isDeclined: fc.boolean() }),
+  },
+  fc.record({ junkAhead: fc.integer({ min: 1, max: 9 }) }),
+  fc.record({ waitMs: fc.integer({ min: 1, max: WINDOW_MS }) }),
+);
+const fault = fc.constantFrom('none', 'none', 'none', 'none', 'none', 'lost request', 'lost reply', 'crash');
+
+test('whatever races, crashes or is lost, what is let through never passes the maximum, and is all counted', async () => {
+  const seen = { granted: 0, refused: 0, crashes: 0, exact: 0 };
+  const holds = async (scheduler: fc.Scheduler, rounds: any[][], faults: string[]) => {
+    core = new MemoryCore();
+    // The model: the calls that were let through and had their effect.
+    const paid: Array<{ amount: number; atMs: number }> = [];
+    const paidSince = (sinceMs: number, untilMs = Infinity) =>
+      paid.filter(({ atMs }) => atMs >= sinceMs && atMs <= untilMs).reduce((total, { amount }) => total + amount, 0);
+    let appends = 0;
+    let hasCrashed = false;
+    const newWorker = (index: number) => {
+      let die: () => void;
+      const death = new Promise<void>((resolve) => {
+        die = resolve;
+      });
+      const appendEvent = async (decisionId, request) => {
+        await scheduler.schedule(Promise.resolve());
+        const kind = request.event_type === 'telemetry_ingested' ? (faults[appends++] ?? 'none') : 'none';
+        if (kind === 'lost request') throw unavailable();
+        const stored = core.store(decisionId, request);
+        await scheduler.schedule(Promise.resolve());
+        if (kind === 'lost reply') throw unavailable();
+        if (kind !== 'crash') return stored;
+        hasCrashed = true;
+        workers[index] = newWorker(index);
+        die();
+        return new Promise(() => {});
+      };
+      const view: any = { createDecision: (request) => core.createDecision(request), appendEvent };
+      return { ledger: new Ledger({ core: view, trust: trust(), key: keys.execution, role: 'execution' }), death };
+    };
+    const workers = [0, 1, 2].map(newWorker);
+    const call = async (ledger: Ledger, { amount, isDeclined }) => {
+      const result = await spend(ledger, amount);
+      seen['entry' in result ? 'granted' : 'refused'] += 1;
+      if (!('entry' in result)) return;
+      if (isDeclined) return result.giveBack();
+      const stored = await put(TOTAL, result.entry);
+      paid.push({ amount, atMs: Date.parse(stored.occurredAt) });
+    };
+    const act = async (action) => {
+      if ('waitMs' in action) return pass(action.waitMs);
+      if ('junkAhead' in action) return put(TOTAL, entries().length + action.junkAhead);
+      const { ledger, death } = workers[action.worker];
+      return Promise.race([call(ledger, action), death]);
+    };
+
+    for (const round of rounds) await scheduler.waitFor(Promise.all(round.map(act)));
+    for (const { atMs } of paid) expect(paidSince(atMs - WINDOW_MS, atMs)).toBeLessThanOrEqual(500);
+    const used = Number(await usedBy());
+    expect(used).toBeGreaterThanOrEqual(paidSince(Date.now() - WINDOW_MS));
+    if (!hasCrashed) expect(used).toBeLessThanOrEqual(paidSince(Date.now() - WINDOW_MS - 1000));
+    seen[hasCrashed ? 'crashes' : 'exact'] += 1;
+  };
+  const rounds = fc.array(fc.array(step, { minLength: 2, maxLength: 6 }), { minLength: 2, maxLength: 5 });
+  await fc.assert(fc.asyncProperty(fc.scheduler(), rounds, fc.array(fault, { maxLength: 12 }), holds), {
+    seed: 20261229,
+    numRuns: 80,
+  });
+  for (const count of Object.values(seen)) expect(count).toBeGreaterThan(10);
+});
