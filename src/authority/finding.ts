@@ -39,7 +39,9 @@ export function judgeFinding(
   if (corrects !== undefined) return { ...statement, corrects: findingToCorrect(runId, standing, corrects, reference) };
   if (status !== 'executed') return { ...statement, afterDecline: status === 'declined' || undefined };
   const fix =
-    resolution && standing.reference !== reference ? '. If that is mistyped, record yours as its correction' : '';
+    resolution && standing.reference !== reference
+      ? '. If that is mistyped, name it as the one that yours corrects (--corrects)'
+      : '';
   throw notAmbiguous(runId, whyExecuted(standing) + fix);
 }
 

@@ -1,7 +1,8 @@
 // A run in words.
 
+import { type Operation, storyOf } from '../client/operation.js';
 import type { RunDetails, RunState, Vote } from '../protocol/state.js';
-import { fields } from './terminal.js';
+import { fields, table } from './terminal.js';
 
 const names = (votes: Vote[]): string => votes.map(({ reviewer }) => reviewer.id).join(', ');
 
@@ -9,7 +10,8 @@ const names = (votes: Vote[]): string => votes.map(({ reviewer }) => reviewer.id
 export const shellWord = (text: string): string =>
   /^[\w:.~/-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 
-export function statusText({ status, code, declinedBy, interrupted, paused }: RunState): string {
+export function statusText({ status, code, declinedBy, interrupted, paused, paidTwiceWith }: RunState): string {
+  if (paidTwiceWith) return `${status} (paid twice)`;
   const detail = (interrupted && 'interrupted') || (paused && 'paused') || code || (declinedBy && `by ${declinedBy}`);
   return detail ? `${status} (${detail})` : status;
 }
@@ -19,23 +21,28 @@ function reviewText({ approvals, role, excludeRequester, approvedBy }: NonNullab
   return `${approvedBy.length} of ${approvals}${who}${approvedBy.length > 0 ? `: ${names(approvedBy)}` : ''}`;
 }
 
-function nextStep({ id, status, code, claim, interrupted, paused }: RunState): string | undefined {
-  const run = shellWord(id);
-  if (interrupted) return 'Start the same request again: it resumes from the evidence.';
-  if (paused) return `temporal workflow unpause --workflow-id ${run}`;
-  if (status === 'awaiting_review') return `guarded approve ${run} --reviewer YOU, or guarded reject`;
-  if (status === 'pending' || status === 'held') return 'If it stays so, run guarded doctor.';
-  if (status === 'dispatching' && claim) return "Wait. With no receipt by the tool's timeout, it turns ambiguous.";
-  if (status === 'expired' || code === 'ACTION_CHANGED' || code === 'POLICY_ROTATED') return `guarded supersede ${run}`;
-  if (status !== 'ambiguous') return undefined;
-  return `Do not retry. Ask the provider, then: guarded resolve ${run} --reviewer YOU --done REFERENCE, or from ${claim?.resolvableAt} --not-done`;
+/** A lone attempt's own status tells all. */
+function isWorthTelling(operation: Operation | undefined): operation is Operation {
+  return operation !== undefined && (operation.attempts.length > 1 || operation.status === 'paid_twice');
 }
 
-function stateFields(state: RunState): Record<string, string | undefined> {
+export function attemptLines(operation: Operation | undefined): string[] {
+  if (!isWorthTelling(operation)) return [];
+  const rows = operation.attempts.map((run) => [
+    run.id,
+    statusText(run),
+    run.createdAt ?? '',
+    run.receipt?.reference ?? '',
+  ]);
+  return ['', 'Attempts', ...table(rows).map((line) => `  ${line}`)];
+}
+
+function stateFields(state: RunState, operation?: Operation): Record<string, string | undefined> {
   const { policy, review, claim, status, lastObservation: lookup } = state;
   return {
     Run: state.id,
     Status: statusText(state),
+    Operation: isWorthTelling(operation) ? storyOf(operation) : undefined,
     Reason: state.reason === policy?.reason ? undefined : state.reason,
     Agent: state.agentId,
     'Requested by': state.requestedBy?.id,
@@ -45,20 +52,23 @@ function stateFields(state: RunState): Record<string, string | undefined> {
     'Rejected by': state.rejectedBy?.reviewer.id,
     Expires: status.startsWith('awaiting') ? state.expiresAt : undefined,
     'Provider key': claim?.idempotencyKey,
+    Worker: claim && (claim.worker ?? 'not a trusted worker'),
+    'Tool threw': state.lastError,
     'Not done, say': claim && names(claim.notDoneBy),
     'Look-ups':
       status === 'ambiguous' && lookup ? `${lookup.count}, the last ${lookup.result} at ${lookup.at}` : undefined,
     Receipt: state.receipt?.reference,
+    'Corrected from': state.correctedFrom,
     Outcome: state.outcome,
     'Resolved by': state.resolvedBy?.reviewer.id,
-    Incident: state.incident,
+    Incident: state.incident && 'It had its effect after all, when it had been recorded as not done.',
     Decision: state.decisionId,
     Digest: state.argsDigest,
   };
 }
 
-export function stateLines(state: RunState): string[] {
-  return fields({ ...stateFields(state), Next: nextStep(state) });
+export function stateLines(state: RunState, operation?: Operation): string[] {
+  return fields(stateFields(state, operation));
 }
 
 export function jsonLines(title: string, value: unknown): string[] {
@@ -67,17 +77,18 @@ export function jsonLines(title: string, value: unknown): string[] {
   return ['', title, ...lines.map((line) => `  ${line}`)];
 }
 
-export function detailsLines({ state, request: { authority }, description, args }: RunDetails): string[] {
+export function detailsLines(
+  { state, request: { authority }, description, args }: RunDetails,
+  operation?: Operation,
+): string[] {
   const bounds = [
     ...(authority.scope ?? []),
     ...(authority.limitUsd === undefined ? [] : [`up to ${authority.limitUsd} USD`]),
   ];
   const summary = fields({
-    ...stateFields(state),
+    ...stateFields(state, operation),
     Action: description,
     'Acting for': bounds.length > 0 ? `${authority.actingFor} (${bounds.join(', ')})` : authority.actingFor,
-    'Tool threw': state.lastError,
-    Next: nextStep(state),
   });
   return [...summary, ...jsonLines('Arguments', args)];
 }

@@ -92,12 +92,19 @@ export class Terminal {
 
   /** Returns only on a yes. `otherwise` tells a script, which cannot be asked, what to pass. */
   async confirm(question: string, otherwise: string): Promise<void> {
+    const answer = await this.ask(`${question} [y/N]`, otherwise);
+    if (!/^y(es)?$/i.test(answer)) throw new GuardedError('NOT_CONFIRMED', 'Nothing was done.');
+  }
+
+  /** One line, which is not empty. */
+  async ask(question: string, otherwise: string): Promise<string> {
     if (!this.isInteractive)
       throw new GuardedError('USAGE', `Nothing was done: there is no terminal to ask in. ${otherwise}`);
-    this.streams.stderr.write(`${asLine(question)} [y/N] `);
+    this.streams.stderr.write(`${asLine(question)} `);
     const reader = createInterface({ input: this.streams.stdin, terminal: false });
     const { value: answer = '' } = await reader[Symbol.asyncIterator]().next();
     reader.close();
-    if (!/^y(es)?$/i.test(answer.trim())) throw new GuardedError('NOT_CONFIRMED', 'Nothing was done.');
+    if (!answer.trim()) throw new GuardedError('NOT_CONFIRMED', 'Nothing was done.');
+    return answer.trim();
   }
 }

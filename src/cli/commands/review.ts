@@ -4,7 +4,8 @@ import { GuardedError } from '../../protocol/errors.js';
 import type { RunState } from '../../protocol/state.js';
 import { connectAsReviewer } from '../connect.js';
 import type { Context } from '../context.js';
-import { detailsLines, stateLines } from '../run-text.js';
+import { printRun } from '../print-run.js';
+import { detailsLines } from '../run-text.js';
 
 export interface ReviewFlags {
   reviewer?: string;
@@ -22,16 +23,15 @@ export function voteOf(context: Context, { reviewer, role: roles, reason, digest
   return { reviewer: { id, authenticatedBy: AUTHENTICATED_BY, roles }, reason, argsDigest: digest };
 }
 
-async function report({ terminal }: Context, recording: Promise<RunState>): Promise<void> {
-  const state = await terminal.during('Recording the decision', recording);
-  terminal.result(state, stateLines(state));
+export async function report(context: Context, client: GuardedClient, recording: Promise<RunState>): Promise<void> {
+  await printRun(context, client, await context.terminal.during('Recording the decision', recording));
 }
 
 export async function approve(context: Context, runId: string, flags: ReviewFlags): Promise<void> {
   const vote = voteOf(context, flags);
   const { client, reviews } = await connectAsReviewer(context);
   const argsDigest = flags.digest ?? (await showAndAsk(context, client, runId));
-  await report(context, reviews.approve(runId, { ...vote, argsDigest }));
+  await report(context, client, reviews.approve(runId, { ...vote, argsDigest }));
 }
 
 /** The digest of the arguments that the reviewer has just seen and agreed to. */
@@ -48,24 +48,6 @@ async function showAndAsk({ terminal }: Context, client: GuardedClient, runId: s
 
 export async function reject(context: Context, runId: string, flags: ReviewFlags): Promise<void> {
   const vote = voteOf(context, flags);
-  const { reviews } = await connectAsReviewer(context);
-  await report(context, reviews.reject(runId, vote));
-}
-
-export async function resolve(
-  context: Context,
-  runId: string,
-  flags: ReviewFlags & { done?: string; notDone?: boolean },
-): Promise<void> {
-  const { done: reference, notDone } = flags;
-  if (reference === undefined && !notDone)
-    throw new GuardedError('USAGE', "Give --done with the provider's reference, or --not-done.");
-  // `--done --not-done` reads as a reference, and would record the opposite of what was last typed.
-  if (reference?.startsWith('--'))
-    throw new GuardedError('USAGE', "--done needs the provider's reference, and got a flag.");
-  const vote = voteOf(context, flags);
-  const { reviews } = await connectAsReviewer(context);
-  const finding =
-    reference === undefined ? ({ resolution: 'not_done' } as const) : ({ resolution: 'done', reference } as const);
-  await report(context, reviews.resolve(runId, { ...vote, ...finding }));
+  const { client, reviews } = await connectAsReviewer(context);
+  await report(context, client, reviews.reject(runId, vote));
 }

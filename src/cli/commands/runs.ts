@@ -1,10 +1,13 @@
 import { toMilliseconds } from '../../action/duration.js';
 import { type TimelineEntry, timelineOf } from '../../authority/timeline.js';
+import { nextSteps } from '../../client/next-steps.js';
 import { readTrust } from '../../evidence/trust.js';
 import { GuardedError } from '../../protocol/errors.js';
 import { clientOf, connectAsService } from '../connect.js';
 import type { Context } from '../context.js';
-import { detailsLines, stateLines } from '../run-text.js';
+import { nextLines } from '../next-text.js';
+import { printRun, tryToReadOperation } from '../print-run.js';
+import { attemptLines, detailsLines, stateLines } from '../run-text.js';
 import { coreOf, trustedKeysOf } from '../settings/keys.js';
 import { Settings } from '../settings/settings.js';
 import { table } from '../terminal.js';
@@ -13,7 +16,8 @@ import { table } from '../terminal.js';
 export async function show(context: Context, runId: string): Promise<void> {
   const { terminal } = context;
   const settings = await Settings.of(context, 'reviewer');
-  const run = (await clientOf(settings)).get(runId);
+  const client = await clientOf(settings);
+  const run = client.get(runId);
   const known = await run.status();
   const missing: Array<{ part: string; code: string; message: string }> = [];
   const attempt = <T>(part: string, work: Promise<T>): Promise<T | undefined> =>
@@ -30,10 +34,14 @@ export async function show(context: Context, runId: string): Promise<void> {
 
   const { state = known, request, description, args } = details ?? {};
   const events = table((timeline ?? []).map(({ at, attested, summary }) => [at, attested ? 'attested' : '', summary]));
-  terminal.result({ state, description, request, args, timeline, missing }, [
-    ...(details ? detailsLines(details) : stateLines(state)),
+  const operation = await tryToReadOperation(context, client, state);
+  const argumentsShownOf = args === undefined ? undefined : runId;
+  terminal.result({ state, operation, description, request, args, timeline, missing }, [
+    ...(details ? detailsLines(details, operation) : stateLines(state, operation)),
+    ...attemptLines(operation),
     ...(events.length > 0 ? ['', 'Timeline', ...events.map((line) => `  ${line}`)] : []),
     ...missing.flatMap(({ part, code, message }) => ['', `No ${part}. ${code}: ${message}`]),
+    ...nextLines(operation ? nextSteps(operation, state) : [], { context, client, argumentsShownOf }),
   ]);
 }
 
@@ -45,7 +53,7 @@ async function readTimeline(settings: Settings, decisionId: string | undefined):
 
 export async function cancel(context: Context, runId: string, flags: { wait: string }): Promise<void> {
   const timeout = toMilliseconds(flags.wait, { field: '--wait', code: 'USAGE' });
-  const run = (await connectAsService(context)).get(runId);
-  const state = await context.terminal.during(`Closing run ${runId}`, run.cancel({ timeout }));
-  context.terminal.result(state, stateLines(state));
+  const client = await connectAsService(context);
+  const state = await context.terminal.during(`Closing run ${runId}`, client.get(runId).cancel({ timeout }));
+  await printRun(context, client, state);
 }

@@ -1,5 +1,6 @@
 import { toMilliseconds } from '../../action/duration.js';
-import type { GuardedClient, StartOptions } from '../../client/guarded-client.js';
+import type { GuardedClient } from '../../client/guarded-client.js';
+import type { Run } from '../../client/run.js';
 import { GuardedError, hasCode } from '../../protocol/errors.js';
 import type { JsonObject } from '../../protocol/json.js';
 import { type CallerFlags, callerOf } from '../caller.js';
@@ -7,7 +8,7 @@ import { connectAsService } from '../connect.js';
 import type { Context } from '../context.js';
 import { EXIT, type ExitCode, exitCodeOfRun } from '../exit-codes.js';
 import { readText } from '../files.js';
-import { stateLines } from '../run-text.js';
+import { printRun } from '../print-run.js';
 import { parseTypedJson } from '../typed-json.js';
 
 export interface RequestFlags {
@@ -30,7 +31,13 @@ export async function start(
   const hostFacts =
     flags.context === undefined ? undefined : (parseTypedJson(flags.context, '--context') as JsonObject);
   const options = { ...callerOf(flags), context: hostFacts, operationId, args };
-  return startAndFollow(context, await connectAsService(context), action, options, flags);
+  const client = await connectAsService(context);
+  return startAndFollow(context, client, () => client.start(action, options), flags);
+}
+
+export async function resume(context: Context, runId: string, flags: RequestFlags): Promise<ExitCode> {
+  const client = await connectAsService(context);
+  return startAndFollow(context, client, () => client.resume(runId), flags);
 }
 
 export async function argumentsOf(context: Context, { args, argsFile }: RequestFlags): Promise<unknown> {
@@ -39,23 +46,22 @@ export async function argumentsOf(context: Context, { args, argsFile }: RequestF
 }
 
 export async function startAndFollow(
-  { terminal }: Context,
+  context: Context,
   client: GuardedClient,
-  action: string,
-  options: StartOptions,
+  begin: () => Promise<Run>,
   { wait, detach }: RequestFlags,
 ): Promise<ExitCode> {
   // Before the start, since wrong usage must mean that nothing was done.
   const timeout = toMilliseconds(wait ?? DEFAULT_WAIT, { field: '--wait', code: 'USAGE' });
-  const run = await client.start(action, options);
+  const run = await begin();
   if (!detach) {
     const waiting = wait === undefined ? run.wait({ timeout }) : run.result({ timeout });
-    await terminal.during(`Waiting for run ${run.id}`, waiting).catch((error: unknown) => {
+    await context.terminal.during(`Waiting for run ${run.id}`, waiting).catch((error: unknown) => {
       // How a run stands is in its state. So is a failed request, which `status` throws again.
       if (!(error instanceof GuardedError) || hasCode(error, 'TEMPORAL_UNAVAILABLE')) throw error;
     });
   }
   const state = await run.status();
-  terminal.result(state, stateLines(state));
+  await printRun(context, client, state);
   return detach ? EXIT.ok : exitCodeOfRun(state);
 }

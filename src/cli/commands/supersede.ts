@@ -1,6 +1,4 @@
-import type { GuardedClient, StartOptions } from '../../client/guarded-client.js';
 import { GuardedError, hasCode } from '../../protocol/errors.js';
-import { parseRunId } from '../../protocol/run-id.js';
 import { connectAsService } from '../connect.js';
 import type { Context } from '../context.js';
 import { EXIT, type ExitCode } from '../exit-codes.js';
@@ -26,16 +24,8 @@ export async function supersede(context: Context, runId: string | undefined, fla
 
   const args = await argumentsOf(context, flags);
   const client = await connectAsService(context);
-  const options = await context.terminal.during('Reading the request', sameRequest(client, runId));
-  if (args !== undefined) options.args = args;
-  if (flags.requestedBy !== undefined) options.requestedBy = { id: flags.requestedBy };
-  return startAndFollow(context, client, parseRunId(runId).action, options, flags);
-}
-
-async function sameRequest(client: GuardedClient, runId: string): Promise<StartOptions> {
-  const { request } = await client.get(runId).details();
-  const { operationId, args, agent, authority, requestedBy, model, context, metadata } = request;
-  return { operationId, args, agent, authority, requestedBy, model, context, metadata, supersedes: runId };
+  const requestedBy = flags.requestedBy === undefined ? undefined : { id: flags.requestedBy };
+  return startAndFollow(context, client, () => client.supersede(runId, { args, requestedBy }), flags);
 }
 
 async function supersedeRotated(context: Context, policy: string, flags: SupersedeFlags): Promise<ExitCode> {
@@ -60,10 +50,10 @@ async function supersedeRotated(context: Context, policy: string, flags: Superse
   for (const [index, run] of runs.entries()) {
     terminal.note(`${index + 1}/${runs.length} ${run.id}`);
     try {
-      await client.start(run.action, await sameRequest(client, run.id));
+      await client.supersede(run.id);
     } catch (error) {
       // An outage would fail all the rest too. Running the command again takes up where this one stopped.
-      if (!(error instanceof GuardedError) || hasCode(error, 'TEMPORAL_UNAVAILABLE', 'WORKER_UNAVAILABLE')) throw error;
+      if (!(error instanceof GuardedError) || hasCode(error, 'TEMPORAL_UNAVAILABLE')) throw error;
       run.error = { code: error.code, message: error.message };
     }
   }

@@ -53,6 +53,17 @@ export function declareRunCommands(program: Command, run: Run): void {
     run(load, 'cancel'),
   );
 
+  withConnection(
+    program
+      .command('resume')
+      .description('go on with a run whose workflow was stopped; exits as `start` does')
+      .argument(...RUN)
+      .option(
+        '--wait <duration>',
+        'wait this long for the ending, through review (default: 30s, and not through review)',
+      ),
+  ).action(run(() => import('../commands/start.js'), 'resume'));
+
   const supersede = program
     .command('supersede')
     .description('start the one successor of a run that ended without an effect')
@@ -95,12 +106,15 @@ function declareReviewCommands(program: Command, run: Run): void {
   );
   orInBulk(review('reject', 'reject a run, for good'), run, run(load, 'reject'));
   orInBulk(
-    review('resolve', 'say what became of an ambiguous run')
+    review('resolve', 'say what became of an ambiguous run, or that a declined one took effect after all')
       .addOption(
-        new Option('--done <reference>', "it took effect, under this ID of the provider's").conflicts('notDone'),
+        new Option('--done [reference]', "it took effect, under this ID of the provider's (default: ask)").conflicts(
+          'notDone',
+        ),
       )
-      .option('--not-done', 'it had no effect'),
+      .option('--not-done', 'it had no effect')
+      .addOption(new Option('--corrects <reference>', 'the mistyped reference that --done replaces').conflicts('notDone')),
     run,
-    run(load, 'resolve'),
+    run(() => import('../commands/resolve.js'), 'resolve'),
   );
 }

@@ -10,7 +10,11 @@ const decisionSchema = z.discriminatedUnion(
   'decision',
   [
     answer.extend({ decision: z.enum(['approve', 'reject', 'recheck', 'not_done']) }),
-    answer.extend({ decision: z.literal('done'), reference: z.string("give the provider's reference") }),
+    answer.extend({
+      decision: z.literal('done'),
+      reference: z.string("give the provider's reference"),
+      corrects: z.string().optional(),
+    }),
   ],
   'expected approve, reject, done or not_done',
 );
@@ -31,7 +35,12 @@ export async function decide({ client, reviews, session }: Visit, runId: string,
     case 'recheck':
       return reviews.recheck(runId);
     case 'done':
-      return reviews.resolve(runId, { ...vote, resolution: 'done', reference: given.reference });
+      return reviews.resolve(runId, {
+        ...vote,
+        resolution: 'done',
+        reference: given.reference,
+        corrects: given.corrects,
+      });
     case 'not_done':
       return reviews.resolve(runId, { ...vote, resolution: 'not_done' });
   }

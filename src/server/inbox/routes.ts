@@ -9,6 +9,7 @@ import { runPage } from './pages/run.js';
 import { timelinePage } from './pages/timeline.js';
 import { MAX_PROPOSAL_BYTES, propose, whyNoProposal } from './proposals.js';
 import { readPolicyChange, readRunView, revisionOf } from './run-view.js';
+import { startAgain } from './settling.js';
 import { SharedPages } from './shared-pages.js';
 import type { App } from './site.js';
 import { statusOf } from './statuses.js';
@@ -16,7 +17,7 @@ import { statusOf } from './statuses.js';
 // Core walks its whole workspace for a timeline or a bundle, and runs wait on the same Core.
 const EVIDENCE_READS_PER_MINUTE = 60;
 
-/** The pages behind the sign-in. Only the two POST routes change anything. */
+/** The pages behind the sign-in. Only the POST routes change anything. */
 export function routeRuns(app: App): void {
   const pages = new SharedPages();
   for (const [list, path] of Object.entries(LIST_PATHS) as [ListName, string][]) {
@@ -41,6 +42,7 @@ export function routeRuns(app: App): void {
   });
   routeDecisions(app);
   routeProposals(app);
+  routeRestarts(app);
   routeEvidence(app);
 }
 
@@ -81,6 +83,20 @@ function routeProposals(app: App): void {
       return c.html(proposalPage(visit, runId, form, problem), statusOf(problem));
     }
   });
+}
+
+function routeRestarts(app: App): void {
+  for (const how of ['supersede', 'resume'] as const) {
+    app.post(`/runs/:id/${how}`, async (c) => {
+      const [{ visit }, runId, form] = [c.var, c.req.param('id'), await readOwnForm(c)];
+      try {
+        return c.redirect(visit.links.run(await startAgain(visit, runId, how)), 303);
+      } catch (error) {
+        const problem = visit.explain(error);
+        return c.html(runPage(visit, await readRunView(visit, runId, problem), { problem, form }), statusOf(problem));
+      }
+    });
+  }
 }
 
 function routeEvidence(app: App): void {

@@ -1,10 +1,11 @@
 import { type Change, changesOf } from '../../client/changes.js';
+import type { Operation } from '../../client/operation.js';
 import type { PolicyChange } from '../../client/review-client.js';
 import { digestOf } from '../../evidence/hashes.js';
 import type { GuardedError } from '../../protocol/errors.js';
-import { formatRunId, parseRunId } from '../../protocol/run-id.js';
-import { isFinal, type RunDetails, type RunState } from '../../protocol/state.js';
+import type { RunDetails, RunState } from '../../protocol/state.js';
 import { maySee } from './scope.js';
+import { readVisibleOperation } from './settling.js';
 import type { Visit } from './site.js';
 
 /** A run as far as it can be shown. Without a worker there is only its state. */
@@ -12,7 +13,8 @@ export interface RunView extends Partial<RunDetails> {
   state: RunState;
   /** Why there are no details. */
   unavailable?: GuardedError;
-  successorId?: string;
+  /** Absent when it cannot be told in full. */
+  operation?: Operation;
   /** How the arguments differ from those of the attempt before. */
   changes?: Change[];
   policyChange?: PolicyChange;
@@ -25,20 +27,17 @@ export async function readRunView(visit: Visit, runId: string, problem?: Guarded
   const { client, explain } = visit;
   const run = client.get(runId);
   const state = await run.status();
-  if (problem?.code === 'WORKER_UNAVAILABLE') return { state, unavailable: problem };
+  if (problem?.code === 'WORKER_UNAVAILABLE') {
+    return { state, unavailable: problem, operation: await readVisibleOperation(visit, state) };
+  }
   const [details, before, policy] = await Promise.all([
     run.details().catch((error: unknown): RunView => ({ state, unavailable: explain(error) })),
     readEarlierArguments(visit, state),
     readPolicyChange(visit, state),
   ]);
   const changes = before === undefined || details.args === undefined ? undefined : changesOf(before, details.args);
-  const view: RunView = { ...details, changes, ...(details.state.status === state.status && policy) };
-  if (!isFinal(view.state.status)) return view;
-
-  const identity = parseRunId(runId);
-  const successor = client.get(formatRunId({ ...identity, attempt: identity.attempt + 1 }));
-  // Most runs have none, and the page is of use without the link.
-  return { ...view, successorId: (await successor.status().catch(() => undefined))?.id };
+  const operation = await readVisibleOperation(visit, details.state);
+  return { ...details, operation, changes, ...(details.state.status === state.status && policy) };
 }
 
 /** The page is of use without them, so a failure leaves them out. */
@@ -73,6 +72,8 @@ export function revisionOf({ state, policyChange }: RunView): string {
     votes: review?.approvedBy.length,
     notDone: claim?.notDoneBy.length,
     rejections: state.alsoRejectedBy?.length,
+    reference: state.receipt?.reference,
+    paidTwiceWith: state.paidTwiceWith,
     isWaitingOut,
     policyChange,
   });

@@ -63,6 +63,10 @@ form.account { display: flex; flex: 1 1 0; min-width: 0; align-items: center; ju
 .badge { display: inline-block; padding: 0.1rem 0.6rem; border-radius: 1rem; font-size: 0.82rem; font-weight: 600; white-space: nowrap; }
 .note { margin-bottom: 1rem; padding: 0.7rem 1rem; border-radius: 8px; }
 .note a { color: inherit; }
+.story li { padding-top: 0.4rem; }
+.story .badge { box-shadow: 0 0 0 1px inset; }
+.card.folded { display: block; padding-block: 0.6rem; }
+.folded[open] > :last-child { margin-block: 0.5rem; }
 .card, form, label, .columns, .columns > div { display: grid; grid-template-columns: minmax(0, 1fr); gap: 0.8rem; align-content: start; }
 .card { padding: 1.1rem 1.25rem; border: 1px solid var(--line); border-radius: 10px; background: var(--card); }
 .card .note { margin: 0; }

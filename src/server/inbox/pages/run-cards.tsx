@@ -93,6 +93,7 @@ export function Call({ state }: { state: RunState }) {
       <dl class="facts">
         <Fact name="Result">{outcome && <Text value={OUTCOME_WORDS[outcome] + reporter} />}</Fact>
         <Fact name="Reference">{receipt && <Code value={receipt.reference} />}</Fact>
+        <Fact name="Corrected from">{state.correctedFrom && <Code value={state.correctedFrom} />}</Fact>
         <Fact name="Provider key">
           <Code value={claim.idempotencyKey} />
         </Fact>
@@ -113,7 +114,7 @@ export function Call({ state }: { state: RunState }) {
         </Fact>
       </dl>
       <Votes verb="found it not done" votes={claim.notDoneBy} />
-      <Votes verb="found it done" votes={[state.resolvedBy]} />
+      <Votes verb={state.correctedFrom ? 'corrected the reference' : 'found it done'} votes={[state.resolvedBy]} />
     </Card>
   );
 }

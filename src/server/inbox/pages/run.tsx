@@ -9,6 +9,8 @@ import { type RunView, revisionOf } from '../run-view.js';
 import type { Visit } from '../site.js';
 import { ResolutionForms } from './answer-forms.js';
 import { Badge, DraftNote, type Page, Problem, page } from './layout.js';
+import { NextSteps } from './next-steps.js';
+import { Story } from './operation.js';
 import { ReviewForm } from './review-form.js';
 import { Arguments, Call, Origin, Rule } from './run-cards.js';
 import { Code, Text, Time } from './values.js';
@@ -25,13 +27,15 @@ export function runPage(visit: Visit, view: RunView, refused?: { problem?: Guard
       <RunHeading visit={visit} state={state} description={view.description} tab="" />
       <Problem problem={refused?.problem} />
       {refused && !refused.problem && <DraftNote />}
-      <Standing visit={visit} view={view} />
+      <Story visit={visit} view={view} />
+      <Standing view={view} />
       <div class="columns">
         <div>
           <Arguments view={view} />
           <Call state={state} />
           {state.status === 'awaiting_review' && <ReviewForm {...forms} />}
           {state.status === 'ambiguous' && <ResolutionForms {...forms} />}
+          <NextSteps {...forms} />
         </div>
         <div>
           <Rule state={state} />
@@ -73,15 +77,9 @@ export function RunHeading(props: { visit: Visit; state: RunState; description?:
   );
 }
 
-function Standing({ visit, view }: { visit: Visit; view: RunView }) {
-  const { state, successorId, policyChange } = view;
+function Standing({ view }: { view: RunView }) {
+  const { state, policyChange } = view;
   const cause = causeInWords(state);
-  const related = (words: string, id: string | undefined) =>
-    id && (
-      <p>
-        {words} <a href={visit.links.run(id)}>{id}</a>
-      </p>
-    );
   return (
     <>
       <div class={`note ${policyChange ? 'bad' : STATUS_WORDS[state.status].tone}`}>
@@ -97,15 +95,13 @@ function Standing({ visit, view }: { visit: Visit; view: RunView }) {
             Reason: <Text value={cause} />
           </p>
         )}
-        {related('It supersedes', state.supersedes)}
-        {related('It is superseded by', successorId)}
       </div>
-      {state.incident && <p class="note bad">Incident: a receipt turned up after this run had been declined.</p>}
+      {state.incident && (
+        <p class="note bad">Incident: it went through after all, when it had been recorded as not done.</p>
+      )}
       {state.outcome === 'failed' && <p class="note bad">The provider has since reported that the effect failed.</p>}
       {state.paused && <p class="note bad">An operator has paused its workflow. It goes on when it is unpaused.</p>}
-      {state.interrupted && (
-        <p class="note bad">Its workflow was stopped. Start the same request again to resume it.</p>
-      )}
+      {state.interrupted && <p class="note bad">An operator has stopped its workflow, so nothing happens by itself.</p>}
     </>
   );
 }

@@ -1,0 +1,126 @@
+// An operation's next steps, as commands that work as they are printed.
+
+import type { GuardedClient } from '../client/guarded-client.js';
+import type { NextStep } from '../client/next-steps.js';
+import type { RunState } from '../protocol/state.js';
+import type { Context } from './context.js';
+import { shellWord } from './run-text.js';
+
+export interface Printing {
+  context: Context;
+  client: GuardedClient;
+  /** The run whose arguments have just been printed, so that an approval may name their digest. */
+  argumentsShownOf?: string;
+}
+
+type Advice = [when: string, command?: string];
+
+/** The flags that chose the deployment. A command without them could act on another. */
+const CONNECTION_FLAGS = {
+  dir: '--dir',
+  address: '--address',
+  namespace: '--namespace',
+  taskQueue: '--task-queue',
+  tlsCertPath: '--tls-cert-path',
+  tlsKeyPath: '--tls-key-path',
+  tlsCaPath: '--tls-ca-path',
+  tlsServerName: '--tls-server-name',
+} as const;
+
+export function nextLines(steps: NextStep[], printing: Printing): string[] {
+  const lines = steps
+    .flatMap((step) => adviceOn(step, printing))
+    .flatMap(([when, command]) => (command ? [`  ${when}:`, `    ${command}`] : `  ${when}.`));
+  return lines.length > 0 ? ['', 'Next', ...lines] : [];
+}
+
+function adviceOn({ do: step, run }: NextStep, { context, client, argumentsShownOf }: Printing): Advice[] {
+  const { id, claim, receipt } = run;
+  const guarded = (command: string, ...words: string[]): string =>
+    ['guarded', command, shellWord(id), ...connectionWords(context), ...words].join(' ');
+  const vote = (command: string, ...words: string[]): string => guarded(command, ...voterWords(context, run), ...words);
+  switch (step) {
+    case 'review': {
+      const digest = argumentsShownOf === id && run.argsDigest ? ['--digest', run.argsDigest] : [];
+      const who = run.review?.approvedBy.length ? 'For another person to approve it' : 'To approve it';
+      return [
+        [who, vote('approve', ...digest)],
+        ['To reject it', vote('reject')],
+      ];
+    }
+    case 'resolve':
+      return [
+        [`Do not retry ${id}. Look for it at the provider, under the key ${claim?.idempotencyKey}`],
+        ['If it is there (this asks for its reference)', vote('resolve', '--done')],
+        [`If it is not there${whoMaySayNotDone(run)}`, vote('resolve', '--not-done')],
+      ];
+    case 'recordLateFind':
+      return [
+        [
+          `Only if the provider has ${id} after all, under the key ${claim?.idempotencyKey} (this asks for its reference)`,
+          vote('resolve', '--done'),
+        ],
+      ];
+    case 'correctReference':
+      return [
+        [
+          'Only if the reference is mistyped (this asks for the right one)',
+          vote('resolve', '--corrects', shellWord(receipt?.reference ?? ''), '--done'),
+        ],
+      ];
+    case 'supersede':
+      return [[whenToSupersede(run), guarded('supersede')]];
+    case 'resume':
+      return [['Its workflow was stopped. To go on from its evidence, which calls nothing twice', guarded('resume')]];
+    case 'unpause':
+      return [['Its workflow is paused. To let it go on', unpauseCommand(context, client, id)]];
+    case 'diagnose':
+      return [[`If ${id} stays ${run.status}`, ['guarded doctor', ...connectionWords(context)].join(' ')]];
+    case 'wait':
+      return [[`${id} goes on by itself. To look again`, guarded('show')]];
+    case 'reverse':
+      return [['Check each reference at the provider, and take one payment back there. Nothing here does that']];
+  }
+}
+
+function whoMaySayNotDone({ claim, review }: RunState): string {
+  const isEarly = claim && Date.now() < Date.parse(claim.resolvableAt);
+  const needed = review?.approvals ?? 1;
+  const notes = [
+    isEarly && `from ${claim.resolvableAt}`,
+    needed > 1 && `${claim?.notDoneBy.length} of the ${needed} people needed have said so`,
+  ].filter(Boolean);
+  return notes.length > 0 ? ` (${notes.join('; ')})` : '';
+}
+
+function whenToSupersede({ status }: RunState): string {
+  if (status === 'blocked') return 'To ask again once the policy allows it, or with other --args';
+  return status === 'rejected' ? 'To ask again, with a new review' : 'To try again';
+}
+
+/** The shell names whoever runs the command, so a line that is passed to a colleague votes in their name. */
+function voterWords(context: Context, { review }: RunState): string[] {
+  const reviewer = context.variable('GUARDED_REVIEWER') ? [] : ['--reviewer', '"$(whoami)"'];
+  return [...reviewer, ...(review?.role ? ['--role', shellWord(review.role)] : [])];
+}
+
+function connectionWords({ flags }: Context, only = Object.keys(CONNECTION_FLAGS)): string[] {
+  const given = Object.entries(CONNECTION_FLAGS).flatMap(([name, flag]) => {
+    const value = flags[name as keyof typeof CONNECTION_FLAGS];
+    return value !== undefined && only.includes(name) ? [flag, shellWord(value)] : [];
+  });
+  return flags.tls === undefined ? given : [...given, flags.tls ? '--tls' : '--no-tls'];
+}
+
+/** Temporal's own CLI does not know where a local stack listens, so it is always told. */
+function unpauseCommand(context: Context, { temporal }: GuardedClient, runId: string): string {
+  const { address } = (temporal.connection as { options?: { address?: string } }).options ?? {};
+  const tlsFlags = Object.keys(CONNECTION_FLAGS).filter((name) => name.startsWith('tls'));
+  const tls = connectionWords(context, tlsFlags).map((word) => (word === '--no-tls' ? '--tls=false' : word));
+  const where = [
+    ...(address ? ['--address', shellWord(address)] : []),
+    '--namespace',
+    shellWord(temporal.options.namespace),
+  ];
+  return ['temporal workflow unpause --workflow-id', shellWord(runId), ...where, ...tls].join(' ');
+}

@@ -1,0 +1,62 @@
+/** @jsxRuntime automatic @jsxImportSource hono/jsx */
+// A run among the other attempts of its operation.
+
+import { type Operation, storyOf } from '../../../client/operation.js';
+import type { RunState } from '../../../protocol/state.js';
+import type { RunView } from '../run-view.js';
+import type { Visit } from '../site.js';
+import { Badge } from './layout.js';
+import { Code, Text, Time } from './values.js';
+import type { Tone } from './wording.js';
+
+const TONES: Record<Operation['status'], Tone> = {
+  under_way: 'waiting',
+  unknown: 'bad',
+  done: 'good',
+  not_done: 'plain',
+  paid_twice: 'bad',
+};
+
+/** It stands above the run's own status, which alone can mislead. A lone attempt needs none. */
+export function Story({ visit, view: { state, operation } }: { visit: Visit; view: RunView }) {
+  if (!operation) {
+    return (
+      <p class={`note ${state.paidTwiceWith ? 'bad' : 'waiting'}`}>
+        {state.paidTwiceWith
+          ? 'Paid twice: another attempt of this operation went through as well.'
+          : "This operation's other attempts cannot be shown to you now. One of them may have gone through."}
+      </p>
+    );
+  }
+  if (operation.attempts.length === 1 && operation.status !== 'paid_twice') return null;
+  return (
+    <section class={`note story ${TONES[operation.status]}`} aria-label="All attempts">
+      <p>
+        <strong>
+          <Text value={storyOf(operation)} />
+        </strong>
+      </p>
+      <ol>
+        {operation.attempts.map((attempt) => (
+          <Attempt visit={visit} attempt={attempt} isInView={attempt.id === state.id} />
+        ))}
+      </ol>
+    </section>
+  );
+}
+
+function Attempt({ visit, attempt, isInView }: { visit: Visit; attempt: RunState; isInView: boolean }) {
+  const { id, status, createdAt } = attempt;
+  return (
+    <li>
+      {isInView ? (
+        <Code value={id} />
+      ) : (
+        <a href={visit.links.run(id)}>
+          <Code value={id} />
+        </a>
+      )}{' '}
+      <Badge status={status} /> {isInView ? 'this page' : createdAt && <Time at={createdAt} />}
+    </li>
+  );
+}
