@@ -113,7 +113,9 @@ function declareReviewCommands(program: Command, run: Run): void {
         ),
       )
       .option('--not-done', 'it had no effect')
-      .addOption(new Option('--corrects <reference>', 'the mistyped reference that --done replaces').conflicts('notDone')),
+      .addOption(
+        new Option('--corrects <reference>', 'the mistyped reference that --done replaces').conflicts('notDone'),
+      ),
     run,
     run(() => import('../commands/resolve.js'), 'resolve'),
   );

@@ -10,7 +10,7 @@ const START = 'start refund order-1 --agent a --acting-for acme';
 describe('help', () => {
   const commands = [
     ...'init dev keys setup doctor worker serve mcp codec start list show approve reject resolve cancel'.split(' '),
-    ...['supersede', 'export', 'verify'],
+    ...['resume', 'supersede', 'export', 'verify'],
     ...['check', 'test', 'publish', 'list'].map((name) => `policy ${name}`),
     ...['serve', 'migrate', 'import', 'keys list', 'keys add', 'keys activate'].map((name) => `core ${name}`),
     ...['signing', 'payload', 'webhook', 'token'].map((name) => `keys ${name}`),
@@ -48,7 +48,9 @@ test.each([
   ['approve refund:1', 'USAGE', '--reviewer'],
   ['resolve refund:1 --reviewer r', 'USAGE', '--not-done'],
   ['resolve refund:1 --reviewer r --done re_1 --not-done', 'USAGE', 'cannot be used with'],
-  ['resolve refund:1 --reviewer r --done --not-done', 'USAGE', 'got a flag'],
+  ['resolve refund:1 --reviewer r --done --not-done', 'USAGE', 'cannot be used with'],
+  ['resolve refund:1 --reviewer r --done', 'USAGE', 'reference after --done'],
+  ['resolve refund:1 --reviewer r --corrects re_1 --not-done', 'USAGE', 'cannot be used with'],
   ['supersede', 'USAGE', 'either a run'],
   ['supersede refund:1 --dry-run', 'USAGE', 'goes with --rotated'],
   ['supersede --rotated refunds --args {}', 'USAGE', 'cannot be used with'],
