@@ -7,7 +7,9 @@ import {
   describeStatuses,
   FINDING_TITLES,
   figure,
+  freezesAnswer,
   headline,
+  limitsAnswer,
 } from '../audit/period/wording.js';
 import { fields, table } from './terminal.js';
 
@@ -31,6 +33,8 @@ export function archiveLines(report: ArchiveReport): string[] {
       Complete: sentence(completenessAnswer(report)),
       Runs: audit && runsLine(audit),
       Authorised: audit ? sentence(callsAnswer(report)) : 'Not checked. Pass the trusted keys with --trust.',
+      'Limits kept': audit && sentence(limitsAnswer(report)),
+      'Freezes kept': audit && sentence(freezesAnswer(report)),
     }),
     ...(audit ? findingLines(audit) : []),
   ];

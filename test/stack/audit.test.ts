@@ -1,9 +1,17 @@
-import { createDisclosure, verifyBundle } from 'guarded-actions/evidence';
-import { expect, test } from 'vitest';
-import { payout, reviewer } from '../support/actions.js';
-import { coreOf, request, useStack } from '../support/stack.js';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { createDisclosure, verifyArchive, verifyBundle } from 'guarded-actions/evidence';
+import { expect, onTestFinished, test } from 'vitest';
+import { payout, payoutsPolicy, refund, refundsPolicy, reviewer } from '../support/actions.js';
+import { startCoreProxy } from '../support/core-proxy.js';
+import { coreOf, eventually, reaches, request, testCore, useStack } from '../support/stack.js';
+import { guarded, useScratch } from '../unit/cli/harness.js';
 
-const fixture = useStack();
+const limits = [{ id: 'daily', amount: 'facts.amount', max: 100, window: '24 hours', over: 'review' as const }];
+const fixture = useStack(() => ({
+  policies: [payoutsPolicy, { ...refundsPolicy, rule: { ...refundsPolicy.rule, limits } }],
+}));
+const scratch = useScratch();
 
 async function start(amount) {
   const { client, reviews, secrets } = fixture.stack;
@@ -67,4 +75,94 @@ test.concurrent("a run's details disclose its arguments to an auditor, and no ot
   const disclose = (args) => verify({}, createDisclosure({ runId: run.id, decisionId, salt, args }));
   expect(await disclose(args)).toMatchObject({ verdict: 'valid', disclosedArgs: { chargeId: 'ch_1', amount: 10 } });
   expect(await disclose({ ...args, amount: 1 })).toMatchObject({ verdict: 'invalid' });
+});
+
+/** Runs `guarded audit export` with an auditor's keys and `env`, and verifies what it wrote. */
+async function exportSince(since: Date, env = {}) {
+  const { coreUrl, secrets } = fixture.stack;
+  const { workspaceId, auditorApiKey, publicKey } = secrets.workspace;
+  const cwd = scratch.folder();
+  const auditor = {
+    GUARDED_CORE_URL: coreUrl,
+    GUARDED_WORKSPACE_ID: workspaceId,
+    GUARDED_CORE_API_KEY: auditorApiKey,
+    GUARDED_CORE_PUBLIC_KEY: publicKey,
+  };
+  const command = `audit export --since ${since.toISOString()} --out period.gz`;
+  const printed = await guarded(command, { cwd, env: { ...auditor, ...env } });
+  const keys = { publicKey, trustedKeys: secrets.trustedKeys };
+  return {
+    ...printed,
+    report: printed.code === 0 && (await verifyArchive(readFileSync(join(cwd, 'period.gz')), keys)),
+  };
+}
+
+test.skipIf(testCore)(
+  "an auditor's keys, without Temporal, show that real workers kept a limit and a freeze",
+  async () => {
+    const { client, reviews } = fixture.stack;
+    const by = { reviewer: reviewer('admin-1'), reason: 'Drill' };
+    await (await client.start(refund, request(60))).result();
+    const freeze = await reviews.freeze({ ...by, action: 'refund' });
+    const frozen = await client.start(refund, request(30.5));
+    await reaches(frozen, 'held');
+
+    const since = new Date();
+    await reviews.thaw(freeze.id, by);
+    await frozen.result();
+    await reaches(await client.start(refund, request(5, { mode: 'decline' })), 'declined');
+    const over = await client.start(refund, request(20));
+    const { argsDigest } = await reaches(over, 'awaiting_review');
+    await reviews.approve(over.id, { reviewer: reviewer('reviewer-1'), argsDigest });
+    await over.result();
+
+    expect((await exportSince(since)).report).toMatchObject({
+      verdict: 'valid',
+      audit: {
+        findings: [],
+        totals: {
+          byAction: expect.arrayContaining([{ action: 'refund', byStatus: { executed: 2, declined: 1 } }]),
+          byLimit: [{ limitId: 'daily', calls: 3, callsOver: 1, highest: { total: 110.5, max: 100 } }],
+        },
+        registers: { freezes: [{ id: freeze.id, thawedBy: by }] },
+      },
+    });
+  },
+);
+
+test('on a Core that cannot page, the archive has the runs that Temporal lists, and says what it does not show', async () => {
+  const { coreUrl, secrets, temporalAddress } = fixture.stack;
+  const proxy = await startCoreProxy(coreUrl);
+  onTestFinished(() => proxy.close());
+  proxy.intercept = async ({ path }) => {
+    const reply = await fetch(coreUrl + path, { headers: { 'x-loopgrid-key': secrets.workspace.auditorApiKey } });
+    const body = path.endsWith('/system/info')
+      ? JSON.stringify({ ...((await reply.json()) as object), features: undefined })
+      : Buffer.from(await reply.arrayBuffer());
+    return { status: reply.status, body };
+  };
+  const since = new Date();
+  const { run } = await start(10);
+
+  const auditorOnly = { GUARDED_CORE_URL: proxy.url };
+  expect(await exportSince(since, auditorOnly)).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('needs Temporal'),
+  });
+  const env = {
+    ...auditorOnly,
+    TEMPORAL_ADDRESS: temporalAddress,
+    GUARDED_PAYLOAD_KEYS: JSON.stringify(secrets.payloadKeys),
+  };
+  // Temporal's list can lag a moment.
+  await eventually(async () =>
+    expect(await exportSince(since, env)).toMatchObject({
+      stdout: expect.stringContaining('Completeness is not shown'),
+      report: {
+        verdict: 'partial',
+        warnings: [{ code: 'COMPLETENESS_NOT_SHOWN' }],
+        audit: { runs: [{ state: { id: run.id, status: 'executed' }, finding: 'authorised' }], registers: undefined },
+      },
+    }),
+  );
 });

@@ -5,13 +5,15 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { PassThrough } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
+import { readBound } from '../../src/audit/period/dates.js';
 import { type ExportArchiveOptions, exportArchive } from '../../src/client/export-archive.js';
 import { CoreClient } from '../../src/core-client/core-client.js';
 import { createWorkspace } from '../../src/core-client/provision.js';
-import { DATABASE_FILE } from '../../src/core-server/data-folder.js';
-import { startEmbeddedCore } from '../../src/core-server/embedded.js';
-import { readKeysFolder } from '../../src/core-server/keys-folder.js';
+import { assembleCore } from '../../src/core-server/core.js';
+import { createMissingKeys, readKeysFolder } from '../../src/core-server/keys-folder.js';
+import { listen } from '../../src/core-server/listen.js';
 import { openSqlite } from '../../src/core-server/store/open-sqlite.js';
+import type { Store } from '../../src/core-server/store/store.js';
 import { History, trustedKeys } from './history.js';
 
 export const MARCH = { since: '2026-03-01', until: '2026-03-31' };
@@ -22,32 +24,68 @@ export async function archiveBytes(options: ExportArchiveOptions) {
   return bytes;
 }
 
-/** An embedded server that holds the past that `write` makes up. */
-export async function startWithHistory(write: (history: History) => void) {
-  const dir = mkdtempSync(join(tmpdir(), 'archive-'));
-  const server = await startEmbeddedCore({ dir, rateLimits: false });
-  const { url, platformKey, publicKey } = server;
+/** Makes a workspace on a running server, with the past that `write` makes up. */
+export async function addHistory(
+  { url, platformKey },
+  store: Store,
+  keysDir: string,
+  write: (history: History) => void,
+) {
   const workspace = await createWorkspace({ url, platformKey, name: 'past' });
-  const { workspaceId, auditorApiKey } = workspace;
+  const { workspaceId, auditorApiKey, publicKey } = workspace;
   const history = new History(workspaceId);
   write(history);
-  const { keyring } = readKeysFolder(dir);
-  const store = await openSqlite(join(dir, DATABASE_FILE), keyring);
-  await history.store(store, keyring);
+  await history.store(store, readKeysFolder(keysDir).keyring);
   const core = new CoreClient({ url, workspaceId, apiKey: auditorApiKey, publicKeys: [publicKey] });
+  const ask = (query: string, apiKey = auditorApiKey) =>
+    fetch(`${url}/api/v1/workspaces/${workspaceId}/archive?${query}`, { headers: { 'x-loopgrid-key': apiKey } });
   return {
     url,
     workspace,
-    /** Changes the database behind the server's back. */
-    store,
-    keyring,
     /** With the auditor's key. */
     core,
     /** For `verifyArchive`. */
     keys: { publicKey, trustedKeys },
+    /** For the CLI. */
+    env: {
+      GUARDED_CORE_URL: url,
+      GUARDED_WORKSPACE_ID: workspaceId,
+      GUARDED_CORE_API_KEY: auditorApiKey,
+      GUARDED_CORE_PUBLIC_KEY: publicKey,
+    },
+    ask,
     export: (period: Omit<ExportArchiveOptions, 'core'> = MARCH) => archiveBytes({ core, ...period }),
+    /** The lines of an archive, in pages of a few events. */
+    async lines(limit: number, since = MARCH.since, until = MARCH.until) {
+      const lines: string[] = [];
+      let query = `since_ms=${readBound(since, 'since')}&until_ms=${readBound(until, 'until')}`;
+      for (;;) {
+        const [first = '', ...rest] = (await (await ask(query)).text()).trimEnd().split('\n');
+        lines.push(...rest);
+        const { cursor } = JSON.parse(first);
+        if (!cursor) return lines;
+        query = `cursor=${cursor}&limit=${limit}`;
+      }
+    },
+  };
+}
+
+/** A server on SQLite that holds that past. */
+export async function startWithHistory(write: (history: History) => void) {
+  const dir = mkdtempSync(join(tmpdir(), 'archive-'));
+  createMissingKeys(dir);
+  const keys = readKeysFolder(dir);
+  const store = await openSqlite(join(dir, 'core.db'), keys.keyring);
+  const server = await listen(assembleCore(store, keys), { host: '127.0.0.1', port: 0, rateLimits: false });
+  const past = await addHistory({ url: server.url, platformKey: keys.platformKey }, store, dir, write);
+  return {
+    ...past,
+    platformKey: keys.platformKey,
+    /** The server's own connection, so a change through it voids no mark, like one that no trigger sees. */
+    store,
     async close() {
-      await Promise.all([core.close(), store.close(), server.close()]);
+      await Promise.all([past.core.close(), server.close(0)]);
+      await store.close();
       rmSync(dir, { recursive: true, force: true });
     },
   };

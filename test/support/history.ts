@@ -33,6 +33,8 @@ export interface PastEvent {
   atMs: number;
   actor: { type: string; id: string };
   payload: object;
+  /** Its idempotency key. */
+  key?: string;
 }
 
 export interface RunOptions {
@@ -71,7 +73,7 @@ export class History {
     if (due.length === 0) return;
     await store.write(workspace_id, async (db) => {
       let { chain_hash } = await trustedHead(db, keyring, workspace_id);
-      const rows = due.map(({ id, decisionId, type, atMs, actor, payload }) => {
+      const rows = due.map(({ id, decisionId, type, atMs, actor, payload, key = null }) => {
         const text = canonicalize(payload);
         const content = {
           ...{ event_id: id, decision_id: decisionId, workspace_id, event_type: type },
@@ -79,7 +81,7 @@ export class History {
           ...{ actor_type: actor.type, actor_id: actor.id },
           ...{ privacy_mode: 'redacted', payload_commitment: sha256(text), payload: text },
         };
-        const row = signEvent(keyring.active, content, chain_hash, null);
+        const row = signEvent(keyring.active, content, chain_hash, key);
         chain_hash = row.chain_hash;
         return row;
       });

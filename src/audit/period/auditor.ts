@@ -1,8 +1,10 @@
+import type { DecisionRecord } from '../../authority/record.js';
 import type { Trust } from '../../evidence/trust.js';
 import { BundleFault } from '../findings.js';
 import type { ArchivedEvent, Batch } from './events.js';
 import { ARCHIVE_LIMITS } from './format.js';
 import { judgeRun, type Problem } from './judge-run.js';
+import { Registers } from './registers.js';
 import type { ArchiveAudit, ArchivedRun, ArchiveFinding } from './report.js';
 import { Totals } from './totals.js';
 
@@ -17,14 +19,19 @@ export class Auditor {
   readonly #runs: ArchivedRun[] = [];
   readonly #calledOperations = new Set<string>();
   readonly #oversized = new Set<string>();
+  readonly #registers: Registers | undefined;
 
   constructor(
     private readonly trust: Trust,
     private readonly asOfMs: number,
-  ) {}
+    hasRegisters: boolean,
+  ) {
+    this.#registers = hasRegisters ? new Registers(trust, (finding) => this.#report(finding)) : undefined;
+  }
 
   /** The runs that end in this batch. */
-  *read({ decisions, oversized }: Batch): Generator<ArchivedRun> {
+  *read({ registers, decisions, oversized }: Batch): Generator<ArchivedRun> {
+    for (const register of registers) this.#registers?.read(register);
     for (const decisionId of oversized.filter((id) => !this.#oversized.has(id))) {
       this.#oversized.add(decisionId);
       this.#report({ code: 'CANNOT_TELL', message: 'The decision has too many events to be judged.', decisionId });
@@ -42,14 +49,18 @@ export class Auditor {
       findingCounts: this.#findingCounts,
       findings: this.#findings,
       runs: this.#runs,
+      registers: this.#registers && {
+        freezes: this.#registers.freezes.freezes,
+        corrections: this.#registers.corrections,
+      },
     };
   }
 
   #judge(events: ArchivedEvent[]): ArchivedRun | undefined {
     const { judged, problems } = judgeRun(events, this.trust, this.asOfMs);
     const run = judged?.run;
-    if (run) {
-      problems.push(...this.#checkCalledOnce(run));
+    if (judged && run) {
+      problems.push(...this.#checkCalledOnce(run), ...this.#checkRegisters(run, judged.record, events));
       this.#totals.addRun(run);
       if (this.#runs.length < MAX_RUNS) this.#runs.push(run);
     } else if (problems.length === 0) this.#totals.addOtherDecision();
@@ -69,6 +80,16 @@ export class Auditor {
     if (this.#calledOperations.add(operation).size <= ARCHIVE_LIMITS.calls) return [];
     const message = `The archive has over ${ARCHIVE_LIMITS.calls} calls. Export shorter periods.`;
     throw new BundleFault('LIMIT_EXCEEDED', message);
+  }
+
+  /** A call from before the period is checked against the registers in the archive of its own. */
+  #checkRegisters({ state, calledInPeriod }: ArchivedRun, record: DecisionRecord, events: ArchivedEvent[]): Problem[] {
+    const claim = events.find((event) => event === record.claim?.event);
+    // A worker whose claim was stored too late never calls, and says so.
+    const wasCalled = calledInPeriod && record.claim?.statement && state.declinedBy !== 'worker';
+    if (!this.#registers || !claim || !wasCalled) return [];
+    const { spends, freezes } = this.#registers;
+    return [...spends.check(record, state.status === 'executed'), ...freezes.check(record, claim.place)];
   }
 
   #report(finding: ArchiveFinding): void {

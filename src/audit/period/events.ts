@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import { type VerifiedEvent, wireEventSchema } from '../../evidence/event.js';
+import type { PageStatement } from './format.js';
 
 /** The fields of an event that its content hash covers. */
 export const contentSchema = wireEventSchema.omit({ seq: true, proof: true, signed_payload: true });
@@ -8,12 +9,16 @@ export const contentSchema = wireEventSchema.omit({ seq: true, proof: true, sign
 export interface ArchivedEvent extends VerifiedEvent {
   /** Whether it was stored before the period. */
   isEarlier: boolean;
+  /** It orders the events of the period. */
+  place: number;
 }
+
+export type RegisterEvents = PageStatement['registers'][number] & { events: ArchivedEvent[] };
 
 /** What an archive gives at one time. Events are in the order of the chain. */
 export interface Batch {
   /** The next events of registers, which come before the runs that name them. */
-  registerEvents: ArchivedEvent[];
+  registers: RegisterEvents[];
   /** Decisions, each with all of its events. */
   decisions: ArchivedEvent[][];
   /** The IDs of decisions that are too long to be given whole. */
@@ -22,7 +27,8 @@ export interface Batch {
   progress: { done: number; total: number };
 }
 
-export function toEvent(content: z.infer<typeof contentSchema>, isEarlier: boolean): ArchivedEvent {
+/** An event from before the period has a `place` below 0. */
+export function toEvent(content: z.infer<typeof contentSchema>, place: number): ArchivedEvent {
   return {
     id: content.event_id,
     decisionId: content.decision_id,
@@ -34,6 +40,7 @@ export function toEvent(content: z.infer<typeof contentSchema>, isEarlier: boole
     payload: content.payload,
     // An archive has no signature for each event, so one of them cannot be carried elsewhere.
     text: '',
-    isEarlier,
+    isEarlier: place < 0,
+    place,
   };
 }

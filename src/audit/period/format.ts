@@ -53,8 +53,8 @@ export const pageSchema = z.object({
   end: hexDigest,
   /** The content hashes of the events from before the period that this page gives, oldest first. */
   earlier: z.array(hexDigest),
-  /** A decision is given whole, in the page of its last event. These are given as they come instead. */
-  registers: z.array(z.string()),
+  /** A decision is given whole, in the page of its last event. These two kinds are given as they come instead. */
+  registers: z.array(z.object({ decision: z.string(), name: z.string(), hasMore: z.boolean() })),
   oversized: z.array(z.string()),
 });
 export type PageStatement = z.infer<typeof pageSchema>;

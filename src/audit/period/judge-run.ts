@@ -56,7 +56,12 @@ const CODES: Partial<Record<Audit['finding'], Problem['code']>> = {
 function problemsOf(audit: Audit): Problem[] {
   const problems: Problem[] = [];
   const code = CODES[audit.finding];
-  if (code) problems.push({ code, message: authorityAnswer(audit).detail });
+  if (audit.objection === 'LIMIT_EXCEEDED') {
+    problems.push({
+      code: 'CALL_OVER_LIMIT',
+      message: 'Its claim leaves out a limit, or passes one without approval.',
+    });
+  } else if (code) problems.push({ code, message: authorityAnswer(audit).detail });
   if (audit.claims > 1) {
     problems.push({ code: 'CALLED_TWICE', message: `${audit.claims} entries say that it was started.` });
   }

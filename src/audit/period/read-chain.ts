@@ -8,7 +8,7 @@ import { chainHash, sha256 } from '../../evidence/hashes.js';
 import type { PublicKey } from '../../evidence/keys.js';
 import { BundleFault } from '../findings.js';
 import { megabytes } from '../limits.js';
-import { type ArchivedEvent, type Batch, contentSchema, toEvent } from './events.js';
+import { type ArchivedEvent, type Batch, contentSchema, type RegisterEvents, toEvent } from './events.js';
 import { ARCHIVE_LIMITS, type PageStatement, type PeriodStatement, pageLineSchema, pageSchema } from './format.js';
 import { damaged, type Line, parseLine } from './lines.js';
 import { readSigned } from './signatures.js';
@@ -88,7 +88,7 @@ function missing(place: number): BundleFault {
 
 class Page {
   readonly #start: number;
-  readonly #events: Array<{ event: ArchivedEvent; place: number }> = [];
+  readonly #events: ArchivedEvent[] = [];
   #bytes = 0;
 
   constructor(
@@ -110,22 +110,23 @@ class Page {
     if (this.#bytes > ARCHIVE_LIMITS.pageBytes) {
       throw new BundleFault('LIMIT_EXCEEDED', `A page is over ${megabytes(ARCHIVE_LIMITS.pageBytes)}.`);
     }
-    this.#events.push({ event: toEvent(parseLine(line, contentSchema), place < 0), place });
+    this.#events.push(toEvent(parseLine(line, contentSchema), place));
   }
 
   finish(): Batch {
     const { statement, chain } = this;
     if (statement.earlier.some((hash) => chain.awaited.has(hash))) throw missing(-1);
-    const registers = new Set(statement.registers);
+    const registers = new Map(
+      statement.registers.map((each): [string, RegisterEvents] => [each.decision, { ...each, events: [] }]),
+    );
     const oversized = new Set(statement.oversized);
-    const registerEvents: ArchivedEvent[] = [];
     const decisions = new Map<string, ArchivedEvent[]>();
-    for (const { event, place } of this.#events.sort((left, right) => left.place - right.place)) {
-      const { decisionId } = event;
+    for (const event of this.#events.sort((left, right) => left.place - right.place)) {
+      const { decisionId, place } = event;
       if (registers.has(decisionId)) {
         // A freeze that was moved further on would hide the calls that were made under it.
         if (place >= 0 && place < this.#start) throw missing(place);
-        registerEvents.push(event);
+        registers.get(decisionId)?.events.push(event);
       } else if (decisions.has(decisionId)) decisions.get(decisionId)?.push(event);
       else if (oversized.has(decisionId)) continue;
       // Otherwise a run could be given in two parts, and be judged without the second.
@@ -133,7 +134,12 @@ class Page {
       else decisions.set(decisionId, [event]);
     }
     const progress = { done: chain.length, total: chain.period.events };
-    return { registerEvents, decisions: [...decisions.values()], oversized: statement.oversized, progress };
+    return {
+      registers: [...registers.values()],
+      decisions: [...decisions.values()],
+      oversized: statement.oversized,
+      progress,
+    };
   }
 
   #withoutItsStart(place: number): BundleFault {

@@ -2,7 +2,6 @@
 // can be cut from a run. Nobody signed the list, so a whole run can be left out.
 
 import { z } from 'zod';
-import { timeOf } from '../../authority/record.js';
 import { parseExact } from '../../evidence/canonical-json.js';
 import { exactObject, hexDigest } from '../../evidence/event.js';
 import { digestOf, sha256 } from '../../evidence/hashes.js';
@@ -42,7 +41,7 @@ export async function* readListed(
     signerKeyIds.add(signer.key_id);
     const events = readEvents(bundle, line, Date.parse(scope.since));
     yield {
-      registerEvents: [],
+      registers: [],
       decisions: [events],
       oversized: [],
       progress: { done: seen.size, total: scope.bundles },
@@ -71,6 +70,6 @@ function readEvents({ events }: BundleLine, { number }: Line, sinceMs: number): 
   return events
     .split('\n')
     .filter((text) => text !== '')
-    .map((text) => toEvent(parseLine({ number, bytes: utf8.encode(text) }, contentSchema), false))
-    .map((event) => ({ ...event, isEarlier: timeOf(event) < sinceMs }));
+    .map((text) => parseLine({ number, bytes: utf8.encode(text) }, contentSchema))
+    .map((content) => toEvent(content, Date.parse(content.occurred_at) - sinceMs));
 }

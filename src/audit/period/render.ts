@@ -5,7 +5,7 @@ import { type Answer, NOT_PROVED } from '../page/wording.js';
 import { dayChart } from './chart.js';
 import type { ArchiveAudit, ArchiveReport, ArchiveTotals } from './report.js';
 import { PERIOD_STYLE } from './style.js';
-import { countsTable, findingsTable, runsTable } from './tables.js';
+import { correctionsTable, countsTable, findingsTable, freezesTable, limitsTable, runsTable } from './tables.js';
 import {
   callsAnswer,
   completenessAnswer,
@@ -15,7 +15,9 @@ import {
   describeStatuses,
   ENDINGS,
   figure,
+  freezesAnswer,
   headline,
+  limitsAnswer,
 } from './wording.js';
 
 /** The report of a period as one HTML page for a non-engineer, with no script and no outside resource. */
@@ -37,6 +39,7 @@ ${period && audit && [totalsList(audit.totals), dayChart(period, audit.totals)]}
 <dl class="answers">
 ${card('Is every record here, and unchanged?', completenessAnswer(report))}
 ${period && card('Was every call authorised, and made once?', callsAnswer(report))}
+${audit && [card('Were the limits kept?', limitsAnswer(report)), card('Were the freezes kept?', freezesAnswer(report))]}
 </dl>
 ${audit && auditSections(audit)}
 ${section('What this does not prove', html`<ul>${NOT_PROVED_OF_PERIOD.map(([claim, why]) => html`<li><strong>${claim}</strong> ${why}</li>`)}</ul>`)}
@@ -67,7 +70,8 @@ function totalsList({ runs, earlierRuns, byStatus }: ArchiveTotals): Markup {
   return html`<dl class="totals">${tile('Runs', runs, earlierRuns > 0 ? `${figure(earlierRuns)} began earlier` : '')}${endings}</dl>`;
 }
 
-function auditSections({ totals, findings, findingCount, runs }: ArchiveAudit): Array<Markup | undefined> {
+function auditSections({ totals, findings, findingCount, runs, registers }: ArchiveAudit): Array<Markup | undefined> {
+  const { freezes = [], corrections = [] } = registers ?? {};
   const firstOf = (shown: unknown[], all: number, rest = ''): Markup | undefined =>
     all > shown.length ? note(`The first ${figure(shown.length)} of ${figure(all)}. ${rest}`) : undefined;
   const others = `The chain also has ${counted(totals.otherDecisions, 'decision')} that other software wrote, not judged here.`;
@@ -75,6 +79,9 @@ function auditSections({ totals, findings, findingCount, runs }: ArchiveAudit): 
   const byDay = totals.byDay.map(({ day, byStatus }) => [day, byStatus] as const);
   return [
     findingCount > 0 ? section('To look into', firstOf(findings, findingCount), findingsTable(findings)) : undefined,
+    totals.byLimit.length > 0 ? section('Limits', limitsTable(totals.byLimit)) : undefined,
+    corrections.length > 0 ? section('Totals that people corrected', correctionsTable(corrections)) : undefined,
+    freezes.length > 0 ? section('Freezes', freezesTable(freezes)) : undefined,
     byAction.length > 0 ? section('By action', countsTable('Action', byAction)) : undefined,
     byDay.length > 0 ? section('By day', countsTable('Requested on', byDay)) : undefined,
     runs.length > 0

@@ -1,3 +1,4 @@
+import type { Freeze } from '../../protocol/freeze.js';
 import type { Json, JsonObject } from '../../protocol/json.js';
 import type { RunState, RunStatus, Vote } from '../../protocol/state.js';
 import type { Verdict } from '../../protocol/verdict.js';
@@ -56,6 +57,34 @@ export interface ArchiveTotals {
   /** The runs that were requested in the period, by UTC day. Days without one are left out. */
   byDay: Array<{ day: string; byStatus: StatusCounts }>;
   byAction: Array<{ action: string; byStatus: StatusCounts }>;
+  byLimit: LimitTotals[];
+}
+
+/** One limit of one policy, over all the totals that it keeps. */
+export interface LimitTotals {
+  policyId: string;
+  limitId: string;
+  /** The calls of the period that it counted, and those of them that passed its maximum. */
+  calls: number;
+  callsOver: number;
+  /** The runs that it blocked. */
+  blocked: number;
+  /** The highest total that a call left, with the maximum at that time. */
+  highest?: { total: number; max: number };
+}
+
+export interface ArchivedFreeze extends Freeze {
+  /** Absent if it was still in force at the period's end. */
+  thawedBy?: Vote;
+}
+
+/** A person replaced a limit's total. */
+export interface Correction {
+  /** The hash that names the total. */
+  register: string;
+  /** An exact decimal. */
+  total: string;
+  by: Vote;
 }
 
 export interface ArchiveAudit {
@@ -66,6 +95,8 @@ export interface ArchiveAudit {
   findings: ArchiveFinding[];
   /** The first 500. `onRun` gets them all. */
   runs: ArchivedRun[];
+  /** Absent when the archive was made from Temporal's list. It then has no entries of limits or freezes to check. */
+  registers?: { freezes: ArchivedFreeze[]; corrections: Correction[] };
 }
 
 export interface ArchivePeriod {

@@ -2,8 +2,8 @@ import { html } from 'hono/html';
 import { isObject, type JsonObject } from '../../protocol/json.js';
 import type { Vote } from '../../protocol/state.js';
 import { code, type Markup, text, time } from '../page/markup.js';
-import type { ArchivedRun, ArchiveFinding, StatusCounts } from './report.js';
-import { countOf, describeStatus, ENDINGS, FINDING_TITLES, figure } from './wording.js';
+import type { ArchivedFreeze, ArchivedRun, ArchiveFinding, Correction, LimitTotals, StatusCounts } from './report.js';
+import { countOf, describeStatus, ENDINGS, FINDING_TITLES, figure, totalWith } from './wording.js';
 
 type Cell = Markup | string | undefined;
 
@@ -38,7 +38,42 @@ export function countsTable(heading: string, groups: Array<readonly [string, Sta
   return table(`Runs: ${heading}`, [heading, 'Runs', ...ENDINGS.map(({ name }) => name)], rows, 'figures');
 }
 
+export function limitsTable(limits: LimitTotals[]): Markup {
+  const rows = limits.map(({ policyId, limitId, calls, callsOver, blocked, highest }) => [
+    html`${text(limitId)} ${muted(html`in ${text(policyId)}`)}`,
+    ...[calls, callsOver, blocked].map(figure),
+    highest && `${figure(highest.total)} of ${figure(highest.max)}`,
+  ]);
+  return table(
+    'Limits',
+    ['Limit', 'Calls counted', 'Over the maximum', 'Runs blocked', 'Highest total'],
+    rows,
+    'figures',
+  );
+}
+
+const act = (who: Cell, at: string, reason: string | undefined): Markup =>
+  lines(html`${who} ${muted(moment(at))}`, reason && html`<q>${text(reason)}</q>`);
+const byPerson = ({ reviewer, at, reason }: Vote): Markup => act(text(reviewer.id), at, reason);
+
+export function correctionsTable(corrections: Correction[]): Markup {
+  const rows = corrections.map(({ register, total, by }) => [code(register.slice(0, 16)), total, byPerson(by)]);
+  return table('Corrections', ['Total', 'Set to', 'By, at (UTC)'], rows);
+}
+
+const FREEZE_SOURCES = { person: 'A person', breaker: "The action's breaker", recovery: 'The recovery from a restore' };
+
+export function freezesTable(freezes: ArchivedFreeze[]): Markup {
+  const rows = freezes.map(({ id, action, agentId, source, reviewer, at, reason, thawedBy }) => [
+    lines(html`${text(action) ?? 'Every action'}${agentId && html` of ${text(agentId)}`}`, code(id)),
+    act(text(reviewer?.id) ?? FREEZE_SOURCES[source], at, reason),
+    thawedBy ? byPerson(thawedBy) : 'Still in force at the end',
+  ]);
+  return table('Freezes', ['What was frozen', 'By, at (UTC)', 'Lifted by'], rows);
+}
+
 export function runsTable(runs: ArchivedRun[]): Markup {
+  const hasLimits = runs.some(({ state }) => state.limits);
   const createdAt = ({ state }: ArchivedRun): number => Date.parse(state.createdAt ?? '');
   const rows = runs
     .toSorted((left, right) => createdAt(left) - createdAt(right))
@@ -47,9 +82,21 @@ export function runsTable(runs: ArchivedRun[]): Markup {
       lines(text(run.state.agentId), run.state.actingFor && muted(html`for ${text(run.state.actingFor)}`)),
       factsCell(run.request.facts),
       authorityCell(run),
+      ...(hasLimits ? [limitsCell(run)] : []),
       endingCell(run),
     ]);
-  return table('Runs', ['Run, requested at (UTC)', 'Agent', 'Facts', 'Authority', 'Ending'], rows);
+  return table(
+    'Runs',
+    [
+      'Run, requested at (UTC)',
+      'Agent',
+      'Facts',
+      'Authority',
+      ...(hasLimits ? ['Limit, and its total'] : []),
+      'Ending',
+    ],
+    rows,
+  );
 }
 
 function factsCell(facts: JsonObject): Markup {
@@ -71,6 +118,14 @@ function authorityCell({ state: { policy, review, rejectedBy }, approvers }: Arc
     ...(approvers.length > 0 ? approvers : (review?.approvedBy ?? [])).map((approval) => vote('Approved', approval)),
     rejectedBy && vote('Rejected', rejectedBy),
   );
+}
+
+function limitsCell({ state: { limits = [] } }: ArchivedRun): Markup {
+  const shown = limits.map((use) => {
+    const total = `${use.counted ? '' : 'would be '}${figure(totalWith(use))} of ${figure(use.max)}`;
+    return lines(text(use.id), use.over ? html`<span class="flag caution">${total}</span>` : muted(total));
+  });
+  return html`${shown}`;
 }
 
 function endingCell({ state: { status, receipt, outcome }, finding }: ArchivedRun): Markup {

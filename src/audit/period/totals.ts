@@ -1,4 +1,5 @@
-import type { ArchivedRun, ArchiveTotals, StatusCounts } from './report.js';
+import type { ArchivedRun, ArchiveTotals, LimitTotals, StatusCounts } from './report.js';
+import { totalWith } from './wording.js';
 
 /** Adds up the runs of an archive, and keeps none. */
 export class Totals {
@@ -6,8 +7,10 @@ export class Totals {
   readonly #byStatus: StatusCounts = {};
   readonly #byDay = new Map<string, StatusCounts>();
   readonly #byAction = new Map<string, StatusCounts>();
+  readonly #byLimit = new Map<string, LimitTotals>();
 
-  addRun({ state, finding, approvers, requestedInPeriod, calledInPeriod }: ArchivedRun): void {
+  addRun(run: ArchivedRun): void {
+    const { state, finding, approvers, requestedInPeriod, calledInPeriod } = run;
     const counts = this.#counts;
     counts.runs += 1;
     if (!requestedInPeriod) counts.earlierRuns += 1;
@@ -18,6 +21,7 @@ export class Totals {
     const groups = [this.#byStatus, groupOf(this.#byAction, state.action)];
     if (requestedInPeriod && state.createdAt) groups.push(groupOf(this.#byDay, state.createdAt.slice(0, 10)));
     for (const group of groups) group[state.status] = (group[state.status] ?? 0) + 1;
+    this.#addLimits(run);
   }
 
   addOtherDecision(): void {
@@ -30,7 +34,30 @@ export class Totals {
       byStatus: this.#byStatus,
       byDay: sorted(this.#byDay).map(([day, byStatus]) => ({ day, byStatus })),
       byAction: sorted(this.#byAction).map(([action, byStatus]) => ({ action, byStatus })),
+      byLimit: sorted(this.#byLimit).map(([, totals]) => totals),
     };
+  }
+
+  #addLimits({ state: { policy, limits = [], status, code }, calledInPeriod }: ArchivedRun): void {
+    const isBlocked = status === 'blocked' && code === 'LIMIT_EXCEEDED';
+    if (!policy || !(isBlocked || calledInPeriod)) return;
+    for (const use of limits) {
+      const key = `${policy.id} ${use.id}`;
+      const totals = this.#byLimit.get(key) ?? {
+        policyId: policy.id,
+        limitId: use.id,
+        calls: 0,
+        callsOver: 0,
+        blocked: 0,
+      };
+      this.#byLimit.set(key, totals);
+      if (isBlocked) totals.blocked += 1;
+      if (!use.counted) continue;
+      totals.calls += 1;
+      if (use.over) totals.callsOver += 1;
+      const total = totalWith(use);
+      if (total > (totals.highest?.total ?? -1)) totals.highest = { total, max: use.max };
+    }
   }
 }
 

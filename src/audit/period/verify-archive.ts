@@ -40,7 +40,7 @@ export async function verifyArchive(source: ArchiveSource, options: VerifyArchiv
   try {
     const { period, asOf, batches, warnings, signerKeyIds } = open(await readHeader(file.lines), file.lines, pinned);
     options.onPeriod?.(period);
-    const auditor = trust && new Auditor(trust, Date.parse(asOf));
+    const auditor = trust && new Auditor(trust, Date.parse(asOf), period.chain !== undefined);
     for await (const batch of batches) {
       for (const run of auditor?.read(batch) ?? []) await options.onRun?.(run);
       options.onProgress?.(batch.progress.done, batch.progress.total);

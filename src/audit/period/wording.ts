@@ -1,5 +1,7 @@
 // The report of a period in plain words, for a reader who is not an engineer.
 
+import { sum, toDecimal } from '../../policy/decimal.js';
+import type { LimitUse } from '../../protocol/limits.js';
 import type { RunStatus } from '../../protocol/state.js';
 import type { BundleFailure } from '../findings.js';
 import type { Answer } from '../page/wording.js';
@@ -8,7 +10,7 @@ import type { ArchiveAudit, ArchiveFinding, ArchivePeriod, ArchiveReport, Status
 
 const answer = (tone: Answer['tone'], short: string, detail: string): Answer => ({ tone, short, detail });
 
-export const figure = (count: number): string => count.toLocaleString('en-US');
+export const figure = (count: number): string => count.toLocaleString('en-US', { maximumFractionDigits: 18 });
 export const counted = (count: number, one: string, many = `${one}s`): string =>
   `${figure(count)} ${count === 1 ? one : many}`;
 
@@ -51,6 +53,7 @@ export function completenessAnswer({ failures: [failure], warnings: [warning], p
 }
 
 const NOT_CHECKED = answer('neutral', 'Not checked', "That takes the organisation's list of trusted keys.");
+const UNCLEAR = answer('caution', 'Not shown for all', 'Some records do not add up, or could not be judged.');
 
 function countFindings({ findingCounts }: ArchiveAudit, ...codes: Array<ArchiveFinding['code']>): number {
   return codes.reduce((total, code) => total + (findingCounts[code] ?? 0), 0);
@@ -59,11 +62,12 @@ function countFindings({ findingCounts }: ArchiveAudit, ...codes: Array<ArchiveF
 export function callsAnswer({ audit }: ArchiveReport): Answer {
   if (!audit) return NOT_CHECKED;
   const { calls, authorisedCalls, approvedCalls } = audit.totals;
-  const allowed = `${figure(authorisedCalls)} of the period's ${counted(calls, 'call')} had the authority that policy asked for.`;
-  if (countFindings(audit, 'CALL_UNAUTHORISED', 'CALL_UNTRUSTED') > 0) return answer('bad', 'No', allowed);
+  const refused = countFindings(audit, 'CALL_UNAUTHORISED', 'CALL_UNTRUSTED');
+  if (refused > 0) return answer('bad', 'No', `${counted(refused, 'call')} lacked the authority that policy asks for.`);
   if (countFindings(audit, 'CALLED_TWICE') > 0) return answer('bad', 'No', 'An operation was started more than once.');
-  if (countFindings(audit, 'LOST_IN_RESTORE', 'CANNOT_TELL') > 0)
-    return answer('caution', 'Not shown for all', allowed);
+  if (countFindings(audit, 'CALL_OVER_LIMIT') > 0)
+    return answer('bad', 'No', 'A call passed a limit without approval.');
+  if (authorisedCalls < calls || countFindings(audit, 'LOST_IN_RESTORE', 'CANNOT_TELL') > 0) return UNCLEAR;
   if (calls === 0) return answer('neutral', 'No calls', 'No action was started in the period.');
   const byPolicy = figure(calls - approvedCalls);
   return answer(
@@ -72,6 +76,42 @@ export function callsAnswer({ audit }: ArchiveReport): Answer {
     `People approved ${counted(approvedCalls, 'call')}, and policy alone allowed ${byPolicy}.`,
   );
 }
+
+const NO_REGISTERS = "An archive from Temporal's list has no entries of limits or freezes.";
+
+export function limitsAnswer({ audit }: ArchiveReport): Answer {
+  if (!audit) return NOT_CHECKED;
+  const breaches = countFindings(audit, 'CALL_OVER_LIMIT', 'CALL_NOT_COUNTED');
+  if (breaches > 0)
+    return answer('bad', 'No', `${counted(breaches, 'time')}, a call passed a limit or was not counted in it.`);
+  if (!audit.registers) return answer('neutral', 'Not checked', NO_REGISTERS);
+  if (countFindings(audit, 'REGISTER_BROKEN', 'CANNOT_TELL') > 0) return UNCLEAR;
+  const { byLimit } = audit.totals;
+  const { corrections } = audit.registers;
+  if (byLimit.length + corrections.length === 0)
+    return answer('neutral', 'None applied', 'No run of the period met a limit.');
+  const over = byLimit.reduce((total, { callsOver }) => total + callsOver, 0);
+  const details = [
+    'The entries of every limit add up.',
+    over > 0 ? `People approved going over a limit ${counted(over, 'time')}.` : [],
+    corrections.length > 0 ? `People corrected a total ${counted(corrections.length, 'time')}.` : [],
+  ];
+  return answer('good', 'Yes', details.flat().join(' '));
+}
+
+export function freezesAnswer({ audit }: ArchiveReport): Answer {
+  if (!audit) return NOT_CHECKED;
+  if (!audit.registers) return answer('neutral', 'Not checked', NO_REGISTERS);
+  const breaches = countFindings(audit, 'CALL_UNDER_FREEZE');
+  if (breaches > 0) return answer('bad', 'No', `${counted(breaches, 'call')} began under a freeze.`);
+  if (countFindings(audit, 'REGISTER_BROKEN', 'CANNOT_TELL') > 0) return UNCLEAR;
+  const { length } = audit.registers.freezes;
+  if (length === 0) return answer('neutral', 'None in force', 'Nothing was frozen in the period.');
+  return answer('good', 'Yes', `No call began under the period's ${counted(length, 'freeze')}.`);
+}
+
+/** The limit's total with the run's own amount. It is added exactly, so that 0.1 and 0.2 make 0.3. */
+export const totalWith = ({ used, amount }: LimitUse): number => Number(sum([used, amount].map(toDecimal)));
 
 export const FINDING_TITLES: Record<ArchiveFinding['code'], string> = {
   CALL_UNAUTHORISED: 'Started without authority',

@@ -1,11 +1,13 @@
 // Chooses what one page of an archive holds. It needs no memory of the pages before, so any replica can give the next.
 
+import type { PageStatement } from '../../audit/period/format.js';
 import { scanEvents } from '../chain/scan.js';
 import type { Core } from '../core.js';
 import type { Reserve } from '../reply-memory.js';
 import type { Db } from '../store/store.js';
 import type { EventRow } from '../stored-event.js';
 import type { Span } from './period.js';
+import { PageRegisters } from './registers.js';
 
 /** About what an event takes beside its payload. */
 const ENVELOPE_BYTES = 500;
@@ -19,7 +21,7 @@ export interface Page {
   stretch: EventRow[];
   /** The events that the page gives, in the order of the chain. */
   events: EventRow[];
-  registers: string[];
+  registers: PageStatement['registers'];
   oversized: string[];
 }
 
@@ -38,8 +40,39 @@ export async function readPage(
   reserve: Reserve,
 ): Promise<Page> {
   const candidates = await readStretch(store, span, afterSeq, limit, reserve);
-  const extents = await readExtents(store, span, [...new Set(candidates.map((row) => row.decision_id))]);
+  const ids = [...new Set(candidates.map((row) => row.decision_id))];
+  const registers = new PageRegisters(store, span, afterSeq);
+  await registers.findAmong(ids);
+  const extents = await readExtents(
+    store,
+    span,
+    ids.filter((id) => !registers.has(id)),
+  );
+  const { stretch, ended, oversized } = cutToSize(candidates, extents, reserve);
 
+  const begunBefore = [...ended.values()].filter(({ first_seq }) => first_seq <= afterSeq);
+  const ofDecisions = [
+    ...(await readEventsUpTo(store, afterSeq, begunBefore)),
+    ...stretch.filter(({ decision_id: id }) => ended.has(id) || oversized.has(id) || registers.has(id)),
+  ];
+  const beganEarlier = (id: string): boolean => (ended.get(id)?.first_seq ?? Infinity) <= span.startSeq;
+  const claims = ofDecisions.filter(
+    (row) => row.event_type === 'tool_requested' && row.seq > span.startSeq && beganEarlier(row.decision_id),
+  );
+  const earlierEntries = [
+    ...(await registers.entriesAtStart(stretch)),
+    ...(await registers.earlierEntriesNamedBy(claims)),
+  ];
+  reserve(earlierEntries.reduce((bytes, row) => bytes + row.payload.length + ENVELOPE_BYTES, 0));
+
+  const bySeq = new Map([...earlierEntries, ...ofDecisions].map((row) => [row.seq, row]));
+  const events = [...bySeq.values()].sort((left, right) => left.seq - right.seq);
+  const lastSeq = stretch.at(-1)?.seq ?? afterSeq;
+  return { stretch, events, registers: registers.describe(events, lastSeq), oversized: [...oversized] };
+}
+
+/** Ends the stretch early if the decisions that end in it are too much for one page. */
+function cutToSize(candidates: EventRow[], extents: Map<string, Extent>, reserve: Reserve) {
   const stretch: EventRow[] = [];
   const ended = new Map<string, Extent>();
   const oversized = new Set<string>();
@@ -55,13 +88,7 @@ export async function readPage(
     }
   }
   reserve(endedBytes);
-
-  const begunBefore = [...ended.values()].filter(({ first_seq }) => first_seq <= afterSeq);
-  const events = [
-    ...(await readEventsUpTo(store, afterSeq, begunBefore)),
-    ...stretch.filter(({ decision_id: id }) => ended.has(id) || oversized.has(id)),
-  ];
-  return { stretch, events, registers: [], oversized: [...oversized] };
+  return { stretch, ended, oversized };
 }
 
 async function readStretch(db: Db, span: Span, afterSeq: number, limit: number, reserve: Reserve): Promise<EventRow[]> {

@@ -1,0 +1,73 @@
+import { freezeOn, freezesOf } from '../../authority/freeze.js';
+import { type DecisionRecord, timeOf } from '../../authority/record.js';
+import type { Entry } from '../../evidence/register-entries.js';
+import type { Problem } from './judge-run.js';
+import type { ArchivedFreeze } from './report.js';
+
+/** The longest `claimWindow` that a worker can have. */
+const MAX_CLAIM_WINDOW_MS = 60_000;
+/** Core gives an event its time before the commit that lets workers see it. */
+const COMMIT_MS = 2000;
+
+interface Stretch {
+  freeze: ArchivedFreeze;
+  /** The first entry seen that has it in force. */
+  entry: number;
+  storedAtMs: number;
+  /** Places in the chain. */
+  from: number;
+  until: number;
+}
+
+/** The freezes that were in force at some time of the period. */
+export class FreezeHistory {
+  readonly #all: Stretch[] = [];
+  #inForce: Stretch[] = [];
+  #lastEntry = 0;
+
+  get freezes(): ArchivedFreeze[] {
+    return this.#all.map(({ freeze }) => freeze);
+  }
+
+  add(entry: Entry, place: number): void {
+    const { change, number, atMs, role } = entry;
+    if (number <= this.#lastEntry) return;
+    this.#lastEntry = number;
+    const { freezes } = freezesOf(entry);
+    // Only a person lifts a freeze. A worker's entry that leaves one out does not.
+    const lifted = this.#inForce.filter(
+      ({ freeze }) => role === 'review' && !freezes.some(({ id }) => id === freeze.id),
+    );
+    for (const stretch of lifted) {
+      stretch.until = place;
+      if (!('reviewer' in change)) continue;
+      stretch.freeze.thawedBy = { reviewer: change.reviewer, reason: change.reason, at: new Date(atMs).toISOString() };
+    }
+    const added = freezes
+      .filter(({ id }) => !this.#inForce.some(({ freeze }) => freeze.id === id))
+      .map((freeze) => ({ freeze: { ...freeze }, entry: number, storedAtMs: atMs, from: place, until: Infinity }));
+    this.#all.push(...added);
+    this.#inForce = [...this.#inForce.filter((stretch) => !lifted.includes(stretch)), ...added];
+  }
+
+  /** For a run whose claim has this place in the chain. */
+  check(record: DecisionRecord, place: number): Problem[] {
+    const broken = this.#all.find(
+      (stretch) =>
+        stretch.from < place &&
+        place < stretch.until &&
+        freezeOn(record, [stretch.freeze]) &&
+        !wasAlreadyClaiming(record, stretch),
+    );
+    if (!broken) return [];
+    return [{ code: 'CALL_UNDER_FREEZE', message: `Freeze ${broken.freeze.id} was in force when it was started.` }];
+  }
+}
+
+/** A worker reads the freezes and then claims, within its claim window. Its word on the reading counts only that long. */
+function wasAlreadyClaiming({ claim }: DecisionRecord, { entry, storedAtMs }: Stretch): boolean {
+  if (claim?.statement?.freezeEntry === undefined) return false;
+  const { freezeEntry, gatedAtMs, notAfterMs } = claim.statement;
+  const windowMs = Math.min(notAfterMs - gatedAtMs, MAX_CLAIM_WINDOW_MS);
+  return freezeEntry < entry && timeOf(claim.event) - storedAtMs <= windowMs + COMMIT_MS;
+}

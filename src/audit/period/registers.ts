@@ -1,0 +1,96 @@
+// Follows each register through the period, as a worker would, and says where one does not add up.
+
+import { advance, type Fault, type Head } from '../../authority/register.js';
+import { type Entry, FREEZES, placeOf, readEntry } from '../../evidence/register-entries.js';
+import type { Trust } from '../../evidence/trust.js';
+import type { RegisterEvents } from './events.js';
+import { FreezeHistory } from './freezes.js';
+import type { ArchiveFinding, Correction } from './report.js';
+import { Spends } from './spends.js';
+
+const MAX_CORRECTIONS = 1000;
+
+const FAULTS: Record<Fault['cause'], string> = {
+  untrusted: 'is not signed by a key that is trusted for it',
+  unreadable: 'says more than this version can read. Use a newer one',
+  wrong_predecessor: 'does not follow the entry before it',
+  wrong_state: 'does not add up',
+};
+
+interface Followed {
+  head: Head;
+  /** Its entries up to this number are from before the period. */
+  lastEarlier: number;
+}
+
+export class Registers {
+  readonly spends = new Spends();
+  readonly freezes = new FreezeHistory();
+  readonly corrections: Correction[] = [];
+  readonly #followed = new Map<string, Followed>();
+
+  constructor(
+    private readonly trust: Trust,
+    private readonly report: (finding: ArchiveFinding) => void,
+  ) {}
+
+  read({ decision: decisionId, name, hasMore, events }: RegisterEvents): void {
+    const followed = this.#followed.get(name) ?? { head: { register: name, number: 0 }, lastEarlier: 0 };
+    const what = name === FREEZES ? 'the freezes' : "a limit's total";
+    const report = (code: ArchiveFinding['code'], message: string): void => this.report({ code, message, decisionId });
+
+    for (const event of events) {
+      const place = placeOf(event);
+      const entry = place && readEntry(event, { register: name, number: place.number }, this.trust);
+      if (event.isEarlier) {
+        if (typeof entry === 'object') this.#startFrom(followed, entry, event.place);
+        else report('CANNOT_TELL', `No trusted entry shows the state of ${what} before the period.`);
+        continue;
+      }
+      const { head } = followed;
+      // Junk changes nothing, and anyone can copy an old entry.
+      if (!place || !entry || (typeof entry === 'object' && entry.number <= head.number)) continue;
+      const before = { ...head, number: place.number - 1 };
+      // An untrusted entry may have held no key, and then no worker has seen it.
+      const afterFault = head.fault && advance(before, event, this.trust);
+      const { fault } =
+        afterFault && !afterFault.fault ? afterFault : advance({ ...before, fault: undefined }, event, this.trust);
+      if (fault) {
+        const code = fault.cause === 'unreadable' ? 'CANNOT_TELL' : 'REGISTER_BROKEN';
+        report(code, `Entry ${place.number} of ${what} ${FAULTS[fault.cause]}.`);
+      }
+      if (typeof entry !== 'object') {
+        followed.head = { ...head, fault };
+        continue;
+      }
+      // It goes on from a wrong entry too, so that one fault is one finding.
+      followed.head = { register: name, number: entry.number, entry };
+      if (!this.#apply(entry, event.place, followed.lastEarlier)) {
+        report('REGISTER_BROKEN', `Entry ${entry.number} of ${what} gives back an amount that was not due.`);
+      }
+    }
+    if (hasMore) this.#followed.set(name, followed);
+    else this.#followed.delete(name);
+  }
+
+  /** How an earlier entry came about is for the archive of its own period to check. */
+  #startFrom(followed: Followed, entry: Entry, place: number): void {
+    this.spends.add(entry);
+    if (entry.number <= followed.head.number) return;
+    followed.head = { register: entry.register, number: entry.number, entry };
+    followed.lastEarlier = entry.number;
+    if (entry.register === FREEZES) this.freezes.add(entry, place);
+  }
+
+  /** Returns whether all that it gives back was due. */
+  #apply(entry: Entry, place: number, lastEarlier: number): boolean {
+    const { change, register, atMs } = entry;
+    if (register === FREEZES) this.freezes.add(entry, place);
+    else if (change.purpose === 'reset' && 'added' in change.state && this.corrections.length < MAX_CORRECTIONS) {
+      const by = { reviewer: change.reviewer, reason: change.reason, at: new Date(atMs).toISOString() };
+      this.corrections.push({ register, total: change.state.added, by });
+    }
+    this.spends.add(entry);
+    return this.spends.giveBack(entry, lastEarlier);
+  }
+}
