@@ -31,7 +31,10 @@ const project = (test: TestUserConfig) => ({
   test: {
     // Node and Temporal's Go server spend less of their short lives collecting garbage.
     execArgv: ['--min-semi-space-size=16', '--max-semi-space-size=64'],
-    env: { GOGC: '400' },
+    // TEMPORAL_DEBUG runs workflows in the test's own thread, which spares each worker half a second of loading.
+    // Workers in processes of their own keep their threads.
+    env: { GOGC: '400', TEMPORAL_DEBUG: 'true' },
+    experimental: { fsModuleCache: true, fsModuleCachePath: '.guarded/vitest' },
     testTimeout: 120_000,
     hookTimeout: 120_000,
     ...test,
@@ -42,6 +45,7 @@ export default defineConfig({
   test: {
     // Most tests wait on servers and timers, so more files than cores can run at once.
     maxWorkers: 3,
+    globalSetup: ['test/support/prebuild-command.ts'],
     projects: [
       project({ name: 'unit', include: ['test/unit/**/*.test.ts'], ...shared }),
       project({ name: 'stack', include: ['test/stack/**/*.test.ts'], ...shared, globalSetup }),

@@ -2,7 +2,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import type { LocalStack } from 'guarded-actions/local';
 import type { WorkerTuning } from 'guarded-actions/worker';
-import { prebuilt } from './prebuilt.js';
+import { prebuilt, SHORT_LIVED } from './prebuilt.js';
 import { clientsOn } from './stack.js';
 
 export interface WorkerProcessOptions extends Omit<WorkerTuning, 'onTransition' | 'notifiers'> {
@@ -26,7 +26,10 @@ export async function startWorkerProcess(
 ) {
   const { payloadKeys, executionKey, trustedKeys, workspace } = stack.secrets;
   const clients = clientsOn(stack, options.taskQueue);
-  const child = fork(await prebuilt('test/support/worker-process-main.ts'));
+  const child = fork(await prebuilt('test/support/worker-process-main.ts'), {
+    execArgv: SHORT_LIVED,
+    env: { ...process.env, TEMPORAL_DEBUG: undefined },
+  });
   const exited = once(child, 'exit').then(([code]) => code as number | null);
   const nextMessage = async () => {
     const first = await Promise.race([once(child, 'message'), exited]);

@@ -19,6 +19,7 @@ import { DEV_SERVER_CONFIG } from '../../../src/local/temporal-server.js';
 import { freePort } from '../../support/free-port.js';
 import { Person } from '../../support/person.js';
 import { noPostgres, postgresProgram, query, startPostgres } from '../../support/postgres.js';
+import { PREBUILT_BIN, PREBUILT_TSCONFIG } from '../../support/prebuilt.js';
 import { eventually, request } from '../../support/stack.js';
 import { guarded } from '../../unit/cli/harness.js';
 import { startIdentityProvider } from '../inbox/identity-provider.js';
@@ -100,18 +101,18 @@ test('the default profile leads to an approval in the inbox, and its keys refuse
       .replace(/^\/home\/temporal/, dir)
       .replace(/\b(temporal|evidence-db)(?=:\d)|^0\.0\.0\.0$/, '127.0.0.1')
       .replace(/(?<=^|:)(5432|7233|8000|8080|9091)\b/, (port) => ports[port])
-      .replace('dist/cli/bin.js', 'src/cli/bin.ts')
+      .replace('dist/cli/bin.js', PREBUILT_BIN)
       .replace(/\$\{(\w+)(?::\?[^}]*|:-([^}]*))\}/g, (_, name, fallback) => dotEnv[name] ?? fallback)
       .replaceAll('$$', '$');
   const envOf = ({ environment }) => ({
     PATH: process.env.PATH,
     ...Object.fromEntries(Object.entries<string>(environment).map(([name, value]) => [name, local(value)])),
   });
-  const up = (service, { NODE_OPTIONS = '', ...env } = {}) =>
+  const up = (service, env = {}) =>
     launch([...(service.entrypoint ?? ENTRYPOINT), ...service.command].map(local), {
       ...envOf(service),
       ...env,
-      NODE_OPTIONS: `--import tsx ${NODE_OPTIONS}`,
+      TSX_TSCONFIG_PATH: PREBUILT_TSCONFIG,
     });
   const checkOf = ({ healthcheck }) => healthcheck.test.slice(2).map(local);
   const healthy = (service) => eventually(() => run(process.execPath, checkOf(service), { env: envOf(service) }));

@@ -8,6 +8,7 @@ import { Readable, Writable } from 'node:stream';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { afterAll, vi } from 'vitest';
 import { runCli } from '../../../src/cli/program/index.js';
+import { PREBUILT_BIN, PREBUILT_TSCONFIG, SHORT_LIVED } from '../../support/prebuilt.js';
 
 export const inRepository = (path: string) => fileURLToPath(new URL(`../../../${path}`, import.meta.url));
 
@@ -50,12 +51,13 @@ export async function guarded(command: string | string[], { cwd, env = {}, input
 }
 
 export const TSX = ['--import', pathToFileURL(createRequire(import.meta.url).resolve('tsx')).href];
-export const BIN = [...TSX, inRepository('src/cli/bin.ts')];
+export const BIN = [...SHORT_LIVED, PREBUILT_BIN];
 export const PROCESS_ENV = {
   ...NO_TEMPORAL,
   PATH: process.env.PATH ?? '',
   HOME: process.env.HOME ?? '',
-  TSX_TSCONFIG_PATH: inRepository('tsconfig.json'),
+  TSX_TSCONFIG_PATH: PREBUILT_TSCONFIG,
+  GOGC: process.env.GOGC ?? '',
 };
 
 /** Folders and processes that are gone when the file's tests are over. */

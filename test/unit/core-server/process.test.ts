@@ -4,15 +4,15 @@ import { statSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
+import { prebuilt } from '../../support/prebuilt.js';
 import { openWorkspace, succeeded, workspaceClient } from './client.js';
 import { startCore, startWorkspace, temporaryDir } from './harness.js';
 import { alterEventPayload, withDatabase } from './tamper.js';
 
 async function spawnCore(dir: string) {
-  const script = fileURLToPath(new URL('./serve.ts', import.meta.url));
-  const child = spawn(process.execPath, ['--import', 'tsx', script, dir], { stdio: ['ignore', 'pipe', 'inherit'] });
+  const script = await prebuilt('test/unit/core-server/serve.ts');
+  const child = spawn(process.execPath, [script, dir], { stdio: ['ignore', 'pipe', 'inherit'] });
   const exited = once(child, 'exit');
   const kill = async () => {
     child.kill('SIGKILL');
