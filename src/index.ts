@@ -4,6 +4,7 @@ export * from './action/index.js';
 export type { TimelineEntry } from './authority/timeline.js';
 export type { BulkResult } from './client/bulk.js';
 export type { CorrectLimitOptions, FreezeOptions, LimitQuery, LimitTotal, ThawOptions } from './client/controls.js';
+export type { CorrectionPreview, CorrectOptions } from './client/correction.js';
 export type { DecideManyOptions } from './client/decide-many.js';
 export { type ExportArchiveOptions, type ExportedArchive, exportArchive } from './client/export-archive.js';
 export {

@@ -15,6 +15,7 @@ import { GuardedError, hasCode } from '../protocol/errors.js';
 import type { JsonObject } from '../protocol/json.js';
 import type { RunRequest } from '../protocol/request.js';
 import { formatRunId, MAX_ATTEMPTS, parseRunId } from '../protocol/run-id.js';
+import { operationConflict } from '../protocol/state.js';
 import { actOnNextStage, actOnPolicy } from './support/act-on-next-stage.js';
 import { backOff } from './support/delays.js';
 import { holdForAnotherWorker, noteMismatch } from './support/hold.js';
@@ -96,7 +97,7 @@ async function createDecision(run: RunContext, request: RunRequest): Promise<Pub
   const isSameArgs =
     digests.args === recorded.digests.args || rawArgsDigest(salt, request) === recorded.raw_args_digest;
   if (!isSameArgs || digests.caller !== recorded.digests.caller) {
-    throw new GuardedError('OPERATION_CONFLICT', `Run ${runId} exists with other arguments, agent or authority.`);
+    throw operationConflict(runId);
   }
   findings.parsed &&= { ...findings.parsed, salt };
   run.log = log;

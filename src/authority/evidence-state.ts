@@ -1,13 +1,15 @@
 import { z } from 'zod';
 import type { VerifiedEvent } from '../evidence/event.js';
 import { digestOf } from '../evidence/hashes.js';
+import { CORRECTED } from '../evidence/statements.js';
 import { isErrorCode } from '../protocol/errors.js';
 import type { Reviewer } from '../protocol/request.js';
+import { parseRunId, successorOf } from '../protocol/run-id.js';
 import { initialState, type RunState, type RunStatus, type Vote } from '../protocol/state.js';
 import { explanationOf } from './explanation.js';
 import { limitUsesOf } from './limits.js';
 import { paidTwiceWith } from './other-effects.js';
-import { type DecisionRecord, timeOf } from './record.js';
+import { type Attested, type DecisionRecord, timeOf } from './record.js';
 import { currentReview } from './reviews.js';
 import { type Standing, standingOf } from './standing.js';
 import { answersOf, deadlineOf, lineagesOf, verdictsOf } from './terms.js';
@@ -84,17 +86,30 @@ export function evidenceState(record: DecisionRecord, nowMs: number): RunState {
   };
 }
 
-function closedState({ close }: DecisionRecord): Partial<RunState> {
+function closedState(record: DecisionRecord): Partial<RunState> {
+  const { close, request } = record;
   if (!close) return {};
-  const { status, code, reason, reviewer } = close.statement;
-  // Only a review host vouches for a person.
-  const vote = reviewer && close.role === 'review' ? toVote({ ...close, statement: { reviewer, reason } }) : undefined;
+  const { status, code, reason } = close.statement;
+  const [vote] = closersOf([close]);
+  const later =
+    status === 'rejected'
+      ? closersOf(record.attested('close').filter((other) => other !== close && other.statement.status === status))
+      : [];
   return {
     status,
-    code: (status === 'refused' || code === 'LIMIT_EXCEEDED') && isErrorCode(code) ? code : undefined,
+    code: status === 'refused' && isErrorCode(code) ? code : undefined,
     reason,
     ...(status === 'cancelled' ? { cancelledBy: vote } : { rejectedBy: vote }),
+    ...(later.length > 0 && { alsoRejectedBy: later }),
+    ...(vote && code === CORRECTED && { correction: successorOf(parseRunId(request.run)) }),
   };
+}
+
+/** Only a review host vouches for a person. */
+function closersOf(closes: Attested<'close'>[]): Vote[] {
+  return closes.flatMap(({ role, event, statement: { reviewer, reason } }) =>
+    reviewer && role === 'review' ? toVote({ event, statement: { reviewer, reason } }) : [],
+  );
 }
 
 function claimedState(record: DecisionRecord, standing: Standing): Partial<RunState> {

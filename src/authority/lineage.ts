@@ -44,7 +44,7 @@ export function wasRejected(record: DecisionRecord): boolean {
 }
 
 /** A smaller amount must not get past a rejection unseen, so someone of the same standing looks again. */
-function reviewAfterRejection(record: DecisionRecord, earlier: Lineage | undefined): ReviewRequirement {
+export function reviewAfterRejection(record: DecisionRecord, earlier?: Lineage): ReviewRequirement {
   const requirements = requirementsOf(record, undefined, earlier);
   return {
     approvals: 1,

@@ -1,8 +1,10 @@
 import type { VerifiedEvent } from '../evidence/event.js';
-import type { LimitReading, Statement } from '../evidence/statements.js';
+import { CORRECTED, type LimitReading, type Statement, type StatementOf } from '../evidence/statements.js';
 import type { Trust } from '../evidence/trust.js';
 import { sum } from '../policy/decimal.js';
 import { limitUseText } from '../protocol/limits.js';
+import { DECLINE_WORDS, OUTCOME_WORDS, reasonInWords } from '../protocol/wording.js';
+import { explanationOf } from './explanation.js';
 import { toLimitUse } from './limits.js';
 import { readRecord, timeOf } from './record.js';
 
@@ -19,14 +21,14 @@ export interface TimelineEntry {
 
 const PLAIN_EVENTS = new Map([
   ['decision_created', 'The request was recorded.'],
-  ['human_approved', "An approval was noted in Core's review slot. By itself it gives no authority."],
-  ['human_rejected', "A rejection was noted in Core's review slot."],
+  ['human_approved', 'The review was marked as finished. That by itself approves nothing.'],
+  ['human_rejected', 'The review was marked as closed, without approval.'],
 ]);
 
 export function timelineOf(events: readonly VerifiedEvent[], trust: Trust): TimelineEntry[] {
-  const statements = new Map(
-    readRecord(events, trust)?.statements.map(({ event, statement }) => [event.id, statement]),
-  );
+  const record = readRecord(events, trust);
+  const statements = new Map(record?.statements.map(({ event, statement }) => [event.id, statement]));
+  const explanation = record && explanationOf(record);
   return events.map((event) => {
     const statement = statements.get(event.id);
     return {
@@ -35,8 +37,8 @@ export function timelineOf(events: readonly VerifiedEvent[], trust: Trust): Time
       eventType: event.type,
       attested: statement !== undefined,
       summary: statement
-        ? sentenceOf(statement)
-        : (PLAIN_EVENTS.get(event.type) ?? 'An event that no trusted key vouches for.'),
+        ? sentenceOf(statement, explanation)
+        : (PLAIN_EVENTS.get(event.type) ?? 'Something was added that no trusted key has signed.'),
     };
   });
 }
@@ -49,11 +51,11 @@ function limitText(reading: LimitReading, counted = false): string {
   return `limit ${reading.id}: ${limitUseText(toLimitUse(reading, 0, counted))}${total}.`;
 }
 
-function sentenceOf(statement: Statement): string {
+function sentenceOf(statement: Statement, explanation: string | undefined): string {
   switch (statement.purpose) {
     case 'rule': {
       const { policy, verdict } = statement;
-      return `Policy ${policy.id} version ${policy.version} ${EFFECTS[verdict.effect]}${because(verdict.reason)}`;
+      return `Policy ${policy.id} version ${policy.version} ${EFFECTS[verdict.effect]}${because(explanation ?? reasonInWords(verdict.reason))}`;
     }
     case 'over_limit':
       return `It needs approval to go over ${limitText(statement.limit)}`;
@@ -62,34 +64,39 @@ function sentenceOf(statement: Statement): string {
     case 'approval':
       return `${statement.reviewer.id} approved${statement.overLimits ? ' it as over its limit' : ''}${statement.bulk ? ' in bulk' : ''}${because(statement.reason)}`;
     case 'close':
-      return `Closed as ${statement.status}${statement.reviewer ? ` by ${statement.reviewer.id}` : ''}${because(statement.reason)}`;
+      return closeInWords(statement);
     case 'chain':
-      return "The workspace's chain was checked.";
+      return 'The records were checked for tampering.';
     case 'claim':
       return [
-        `Worker ${statement.worker} claimed the one call.`,
+        `Sending to the provider began, on worker ${statement.worker}.`,
         ...(statement.limits ?? []).map((entry) => `It was counted in ${limitText(entry, true)}`),
       ].join(' ');
     case 'receipt':
       return statement.observer
-        ? `The call had given no receipt, and ${statement.observer} found it: ${statement.reference}`
-        : `The provider's receipt was recorded: ${statement.reference}`;
+        ? `The provider had not answered, and ${statement.observer} found it there: ${statement.reference}`
+        : `The provider accepted it: ${statement.reference}`;
     case 'decline':
-      return statement.by === 'provider' ? 'The provider declined.' : 'The claiming worker never called the tool.';
+      return `It was ${DECLINE_WORDS[statement.by]}.`;
     case 'unknown':
-      return 'The tool threw or ran out of time, so its effect was unknown.';
+      return 'Sending failed or timed out, so nobody knew whether it went through.';
     case 'outcome':
-      return `${statement.observer} saw ${statement.reference} as ${statement.outcome}.`;
+      return `${OUTCOME_WORDS[statement.outcome]}, as reported by ${statement.observer}: ${statement.reference}`;
     case 'resolution': {
       const finding = statement.reference === undefined ? 'not done' : `done (${statement.reference})`;
       const verb = statement.corrects ? `corrected the reference to ${statement.reference}` : `found it ${finding}`;
       return `${statement.reviewer.id} ${verb}${statement.afterDecline ? ' after all' : ''}${because(statement.reason)}`;
     }
     case 'fence':
-      return 'Core was restored from a backup, and the tool may have been called before that. It is never called again.';
+      return 'The records were restored from a backup, and it may have been sent before that. It is never sent again.';
     case 'other_effect':
       return `Another attempt, ${statement.run}, had its effect: ${statement.reference}`;
     case 'incident':
-      return 'Incident: a receipt turned up after the run had been declined.';
+      return 'Incident: it went through after all, though it had been recorded as not done.';
   }
+}
+
+function closeInWords({ status, code, reason, reviewer }: StatementOf<'close'>): string {
+  if (!reviewer) return `It ended as ${status}${because(reason && reasonInWords(reason))}`;
+  return `${reviewer.id} ${status} it${code === CORRECTED ? ', to correct it' : ''}${because(reason)}`;
 }

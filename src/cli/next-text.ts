@@ -70,6 +70,8 @@ function adviceOn({ do: step, run }: NextStep, { context, client, argumentsShown
       ];
     case 'supersede':
       return [[whenToSupersede(run), guarded('supersede')]];
+    case 'closeOutdated':
+      return [['To close it, after which it can be asked again', guarded('cancel')]];
     case 'resume':
       return [['Its workflow was stopped. To go on from its evidence, which calls nothing twice', guarded('resume')]];
     case 'unpause':

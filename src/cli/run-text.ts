@@ -1,10 +1,14 @@
 // A run in words.
 
 import { type Operation, storyOf } from '../client/operation.js';
+import { formatAmount } from '../protocol/amount.js';
 import type { RunDetails, RunState, Vote } from '../protocol/state.js';
+import { relativeText } from '../protocol/time-text.js';
+import { causeInWords, DECLINE_WORDS, OUTCOME_WORDS, policyInWords } from '../protocol/wording.js';
 import { fields, table } from './terminal.js';
 
 const names = (votes: Vote[]): string => votes.map(({ reviewer }) => reviewer.id).join(', ');
+const voteText = ({ reviewer, at, reason }: Vote): string => `${reviewer.id} at ${at}${reason ? `: ${reason}` : ''}`;
 
 /** A run ID may hold any printable character, and the hints are there to be pasted into a shell. */
 export const shellWord = (text: string): string =>
@@ -12,7 +16,8 @@ export const shellWord = (text: string): string =>
 
 export function statusText({ status, code, declinedBy, interrupted, paused, paidTwiceWith }: RunState): string {
   if (paidTwiceWith) return `${status} (paid twice)`;
-  const detail = (interrupted && 'interrupted') || (paused && 'paused') || code || (declinedBy && `by ${declinedBy}`);
+  const detail =
+    (interrupted && 'interrupted') || (paused && 'paused') || code || (declinedBy && DECLINE_WORDS[declinedBy]);
   return detail ? `${status} (${detail})` : status;
 }
 
@@ -38,28 +43,36 @@ export function attemptLines(operation: Operation | undefined): string[] {
 }
 
 function stateFields(state: RunState, operation?: Operation): Record<string, string | undefined> {
-  const { policy, review, claim, status, lastObservation: lookup } = state;
+  const { policy, review, claim, status, lastObservation: lookup, amount, expiresAt, outcome, rejectedBy } = state;
+  const why = policy && policyInWords(policy);
+  const cause = causeInWords(state);
   return {
     Run: state.id,
     Status: statusText(state),
     Operation: isWorthTelling(operation) ? storyOf(operation) : undefined,
-    Reason: state.reason === policy?.reason ? undefined : state.reason,
+    Reason: cause && why?.startsWith(cause) ? undefined : cause,
+    'Corrected as': state.correction,
+    Amount: amount && formatAmount(amount),
     Agent: state.agentId,
     'Requested by': state.requestedBy?.id,
     Supersedes: state.supersedes,
-    Policy: policy && `${policy.id} version ${policy.version}: ${policy.reason}`,
+    Policy: policy && `${policy.id} version ${policy.version}: ${why}`,
     Approvals: review && reviewText(review),
-    'Rejected by': state.rejectedBy?.reviewer.id,
-    Expires: status.startsWith('awaiting') ? state.expiresAt : undefined,
+    'Rejected by': rejectedBy && voteText({ ...rejectedBy, reason: undefined }),
+    'Also rejected by': state.alsoRejectedBy?.map(voteText).join('; '),
+    Expires:
+      expiresAt && status.startsWith('awaiting') ? `${expiresAt} (${relativeText(expiresAt, Date.now())})` : undefined,
     'Provider key': claim?.idempotencyKey,
     Worker: claim && (claim.worker ?? 'not a trusted worker'),
     'Tool threw': state.lastError,
     'Not done, say': claim && names(claim.notDoneBy),
     'Look-ups':
-      status === 'ambiguous' && lookup ? `${lookup.count}, the last ${lookup.result} at ${lookup.at}` : undefined,
+      status === 'ambiguous' && lookup
+        ? `${lookup.count}, the last ${lookup.result === 'failed' ? 'failed' : 'found nothing'} at ${lookup.at}`
+        : undefined,
     Receipt: state.receipt?.reference,
     'Corrected from': state.correctedFrom,
-    Outcome: state.outcome,
+    Outcome: outcome && OUTCOME_WORDS[outcome],
     'Resolved by': state.resolvedBy?.reviewer.id,
     Incident: state.incident && 'It had its effect after all, when it had been recorded as not done.',
     Decision: state.decisionId,

@@ -1,5 +1,8 @@
 // What review hosts and policy engines share: read the evidence, write to Core first, then signal.
 
+import { z } from 'zod';
+import { parseOrThrow } from '../action/parse.js';
+import { scopedReviewerSchema } from '../action/schemas.js';
 import { evidenceState, tenantOf } from '../authority/evidence-state.js';
 import { maySee } from '../authority/tenants.js';
 import { deadlineOf } from '../authority/terms.js';
@@ -25,6 +28,11 @@ export interface AttesterOptions {
   trustedKeys: TrustedKeys;
 }
 
+/** Whoever asks to see a run. One of a tenant outside their `actingFor` gives `FORBIDDEN`. */
+export type Reader = Pick<Reviewer, 'actingFor'>;
+
+const readerSchema = z.object({ actingFor: scopedReviewerSchema.shape.actingFor });
+
 export class Attester {
   readonly ledger: Ledger;
   readonly #client: GuardedClient;
@@ -40,16 +48,17 @@ export class Attester {
     this.ledger.assertKeyIsTrusted();
   }
 
-  async decisionOf(runId: string): Promise<string> {
-    const { decisionId } = await this.#client.get(runId).status();
-    if (decisionId) return decisionId;
+  async decisionOf(runId: string, reader: Reader = {}): Promise<string> {
+    const state = await this.#client.get(runId).status();
+    assertMaySee(reader, state);
+    if (state.decisionId) return state.decisionId;
     throw new GuardedError('NOT_WAITING', `No worker has recorded run ${runId} yet. Try again when one has.`);
   }
 
   /** `argsDigest` is what the person or engine was shown. */
-  async load(runId: string, argsDigest: string | undefined): Promise<DecisionLog> {
+  async load(runId: string, argsDigest: string | undefined, reader?: Reader): Promise<DecisionLog> {
     this.ledger.assertKeyIsTrusted();
-    const log = await DecisionLog.load(this.ledger, runId, await this.decisionOf(runId));
+    const log = await DecisionLog.load(this.ledger, runId, await this.decisionOf(runId, reader));
     if (argsDigest === undefined || argsDigest === log.record.subject.argsDigest) return log;
     throw new GuardedError('DIGEST_MISMATCH', `argsDigest is not that of run ${runId}. Look at the request again.`);
   }
@@ -59,8 +68,9 @@ export class Attester {
     runId: string,
     vote: { reviewer: Reviewer; argsDigest?: string },
   ): Promise<{ log: DecisionLog; reviewer: Reviewer }> {
-    const log = await this.load(runId, vote.argsDigest);
+    const log = await this.load(runId, vote.argsDigest, vote.reviewer);
     const { actingFor, ...reviewer } = vote.reviewer;
+    // Checked again, against what Core signed.
     if (maySee({ actingFor }, tenantOf(log.record))) return { log, reviewer };
     throw otherTenant(runId);
   }
@@ -84,6 +94,11 @@ export class Attester {
     const known = evidenceState(log.record, Date.now());
     return watchBriefly(this.#client.temporal, known, (state) => isFinal(state.status) || isTakenIn(state));
   }
+}
+
+export function assertMaySee(reader: Reader, { id, actingFor }: RunState): void {
+  // One tenant's name in place of a list would match every tenant whose name is a part of it.
+  if (!maySee(parseOrThrow(readerSchema, reader, 'INVALID_REQUEST', 'The reviewer'), actingFor)) throw otherTenant(id);
 }
 
 export function otherTenant(runId: string): GuardedError {

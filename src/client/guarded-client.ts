@@ -85,11 +85,15 @@ export class GuardedClient {
     return this.startChecked(action, options, undefined);
   }
 
-  /** @internal For a caller that has the action's definition, and can pass only its name. */
+  /**
+   * @internal `checkedByCaller` is for a caller that has the action's definition, and can pass only its name.
+   * `closedDecisionId` is for one that has seen in Core that the run to supersede is closed, before its workflow has.
+   */
   async startChecked<ReceiptFields>(
     action: Action | string,
     options: StartOptions,
     checkedByCaller: 'name' | undefined,
+    closedDecisionId?: string,
   ): Promise<Run<ReceiptFields>> {
     const { operationId, args: rawArgs, supersedes, ...rest } = options ?? {};
     const name = typeof action === 'string' ? action : action?.name;
@@ -103,7 +107,7 @@ export class GuardedClient {
     const known = typeof action === 'string' ? undefined : { action, parsed: await parseArguments(action, args) };
 
     const identity = { action: name, operationId, attempt: 1 };
-    const succession = supersedes === undefined ? {} : await this.#succession(supersedes, identity);
+    const succession = supersedes === undefined ? {} : await this.#succession(supersedes, identity, closedDecisionId);
     const request: RunRequest = {
       format: 1,
       ...identity,
@@ -186,6 +190,7 @@ export class GuardedClient {
   async #succession(
     predecessorId: string,
     successor: { action: string; operationId: string },
+    closedDecisionId: string | undefined,
   ): Promise<Partial<RunRequest>> {
     const { action, operationId, attempt } = parseRunId(predecessorId);
     const refuse = (why: string): GuardedError =>
@@ -194,6 +199,7 @@ export class GuardedClient {
       throw refuse('a successor has the same action and operationId');
     }
     if (attempt >= MAX_ATTEMPTS) throw refuse(`an operation has at most ${MAX_ATTEMPTS} attempts`);
+    if (closedDecisionId) return { attempt: attempt + 1, predecessorDecisionId: closedDecisionId };
     const { status, decisionId } = await readState(this.temporal, predecessorId).catch((error: unknown) => {
       throw hasCode(error, 'RUN_NOT_FOUND')
         ? refuse('Temporal does not have it. Start its request again to read it back')

@@ -13,6 +13,8 @@ export interface NextStep {
     | 'diagnose'
     | 'wait'
     | 'supersede'
+    /** It waits under a policy that has changed, so no approval would count. */
+    | 'closeOutdated'
     /** Take one of two effects back at the provider. */
     | 'reverse'
     /** Only if the provider turns out to have an effect that was recorded as not done. */

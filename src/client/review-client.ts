@@ -1,15 +1,14 @@
 import { z } from 'zod';
+import type { Action } from '../action/define-action.js';
 import { parseOrThrow } from '../action/parse.js';
 import { evidenceState } from '../authority/evidence-state.js';
-import { isSamePerson } from '../authority/quorum.js';
 import { currentReview } from '../authority/reviews.js';
 import { type TimelineEntry, timelineOf } from '../authority/timeline.js';
-import { close } from '../ledger/claim.js';
 import { GuardedError } from '../protocol/errors.js';
 import type { Freeze } from '../protocol/freeze.js';
 import type { RunState } from '../protocol/state.js';
 import { policyChangeInWords } from '../protocol/wording.js';
-import { Attester, type AttesterOptions, assertUndecided } from './attester.js';
+import { Attester, type AttesterOptions, assertUndecided, type Reader } from './attester.js';
 import type { BulkResult } from './bulk.js';
 import {
   Controls,
@@ -19,8 +18,10 @@ import {
   type LimitTotal,
   type ThawOptions,
 } from './controls.js';
+import { type CorrectionPreview, Corrections, type CorrectOptions } from './correction.js';
 import { type DecideManyOptions, decideMany } from './decide-many.js';
 import type { GuardedClient } from './guarded-client.js';
+import { announceRejection, assertMayReject, recordRejection } from './rejection.js';
 import { type ResolveOptions, resolveRun } from './resolve.js';
 import {
   assertEligible,
@@ -101,18 +102,29 @@ export class ReviewClient {
     return this.#attester.announce(log, 'review', event, isTakenIn);
   }
 
-  /** Final, whatever approvals there are. Throws `ALREADY_CLAIMED` if it came after the claim. */
+  /**
+   * Final, whatever approvals there are. Throws `ALREADY_CLAIMED` if it came after the claim. One that comes after
+   * another person's is kept too, in the state's `alsoRejectedBy`.
+   */
   async reject(runId: string, options: RejectOptions): Promise<RunState> {
     const { reason, ...vote } = parseOrThrow(rejectSchema, options, 'INVALID_REQUEST', 'The rejection');
     const { log, reviewer } = await this.#attester.loadFor(runId, vote);
-    // The requester may always withdraw a request.
-    if (!isSamePerson(reviewer.id, log.record.request.requested_by))
-      assertEligible(log, reviewer, currentReview(log.record).requirements);
-    const isRejected = (): boolean => !log.record.claim && log.record.close?.statement.status === 'rejected';
-    if (!isRejected()) assertUndecided(log);
-    const event = await close(log, { purpose: 'close', status: 'rejected', reviewer, reason });
-    if (!isRejected()) assertUndecided(log);
-    return this.#attester.announce(log, 'review', event, () => false);
+    assertMayReject(log, reviewer);
+    return announceRejection(this.#attester, this.#client, log, await recordRejection(log, { reviewer, reason }));
+  }
+
+  /**
+   * Rejects a waiting run and starts its successor with other arguments, with the reviewer as its requester. It gives
+   * the successor's state, and that is always reviewed. Arguments that are not valid, or that the policy would block
+   * (`BLOCKED`), change nothing. It also takes a run that this reviewer rejected, or a correction that was blocked.
+   */
+  async correct(action: Action, runId: string, options: CorrectOptions): Promise<RunState> {
+    return new Corrections(this.#attester, this.#client).correct(action, runId, options);
+  }
+
+  /** Makes the checks of `correct`, says what it would come to, and changes nothing. */
+  async previewCorrection(action: Action, runId: string, options: CorrectOptions): Promise<CorrectionPreview> {
+    return new Corrections(this.#attester, this.#client).preview(action, runId, options);
   }
 
   /**
@@ -182,13 +194,13 @@ export class ReviewClient {
   }
 
   /** Every event of the run's decision, verified. Core walks the whole workspace for it. */
-  async timeline(runId: string): Promise<TimelineEntry[]> {
+  async timeline(runId: string, reader?: Reader): Promise<TimelineEntry[]> {
     const { core, trust } = this.#attester.ledger;
-    return timelineOf(await core.getEvents(await this.#attester.decisionOf(runId)), trust);
+    return timelineOf(await core.getEvents(await this.#attester.decisionOf(runId, reader)), trust);
   }
 
   /** Core's evidence bundle of the run, a ZIP for `verifyBundle`. */
-  async exportBundle(runId: string): Promise<Uint8Array> {
-    return this.#attester.ledger.core.exportBundle(await this.#attester.decisionOf(runId));
+  async exportBundle(runId: string, reader?: Reader): Promise<Uint8Array> {
+    return this.#attester.ledger.core.exportBundle(await this.#attester.decisionOf(runId, reader));
   }
 }

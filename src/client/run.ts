@@ -5,6 +5,8 @@ import { GuardedError } from '../protocol/errors.js';
 import { isObject } from '../protocol/json.js';
 import { isFinal, notExecutedError, type Receipt, type RunDetails, type RunState } from '../protocol/state.js';
 import { DETAILS_QUERY } from '../protocol/temporal-names.js';
+import { revealText } from '../protocol/text.js';
+import { causeInWords, DECLINE_WORDS } from '../protocol/wording.js';
 import { type Operation, readOperation } from './operation.js';
 import { isRequestOf, isStateOf } from './own-run.js';
 import { readSnapshot, readState } from './snapshot.js';
@@ -75,7 +77,9 @@ export class Run<ReceiptFields = unknown> {
       isFinal(status) || (status === 'ambiguous' && !reconciling);
     const state = await this.#watch(hasAnswer, options, FIRST_READ_AFTER_MS.result);
     if (state.status === 'executed') return state as ExecutedState<ReceiptFields>;
-    throw isFinal(state.status) || state.status === 'ambiguous' ? notExecutedError(state) : stillOpen(state);
+    throw isFinal(state.status) || state.status === 'ambiguous'
+      ? notExecutedError(state, causeOf(state))
+      : stillOpen(state);
   }
 
   /**
@@ -155,6 +159,13 @@ export class Run<ReceiptFields = unknown> {
   #translate(error: unknown): GuardedError {
     return fromTemporal(error, this.#temporal.options.namespace, this.id);
   }
+}
+
+/** Only what Core stores anyway. A provider's reason for a decline may quote arguments, so it stays out of messages. */
+function causeOf(state: RunState): string | undefined {
+  if (state.declinedBy) return `It was ${DECLINE_WORDS[state.declinedBy]}.`;
+  const cause = causeInWords(state);
+  return cause && `Reason: ${revealText(cause).replace(/\s+/g, ' ')}`;
 }
 
 function stillOpen({ id, status, paused }: RunState): GuardedError {

@@ -8,7 +8,7 @@ import type { RunMemo } from '../protocol/progress.js';
 import type { RunRequest } from '../protocol/request.js';
 import { formatRunId } from '../protocol/run-id.js';
 import { searchAttributesOf } from '../protocol/search-attributes.js';
-import { initialState } from '../protocol/state.js';
+import { initialState, operationConflict } from '../protocol/state.js';
 import { RUN_WORKFLOW } from '../protocol/temporal-names.js';
 import { labelFingerprints, runNamedBy, wereMadeFrom } from './fingerprints.js';
 import { readSnapshot, type Snapshot } from './snapshot.js';
@@ -41,7 +41,8 @@ export async function startOrJoin(temporal: Client, start: Start): Promise<boole
     if (!existing) continue;
     const { isAmendment, isForeign, state } = existing;
     const fingerprints = await comparableFingerprints(temporal, existing);
-    if (fingerprints && !fingerprints.some((known) => start.fingerprints.includes(known))) throw conflict(runId);
+    if (fingerprints && !fingerprints.some((known) => start.fingerprints.includes(known)))
+      throw operationConflict(runId, state.correction);
     if (fingerprints && !state.interrupted) return false;
 
     // With nothing to compare, or nothing running, a new workflow compares the request with the evidence.
@@ -57,14 +58,6 @@ export async function startOrJoin(temporal: Client, start: Start): Promise<boole
   throw new GuardedError(
     'WAIT_TIMEOUT',
     `Run ${runId} is open, and its request cannot be compared yet. Start it again later.`,
-  );
-}
-
-function conflict(runId: string): GuardedError {
-  const fix = 'Use another operationId for another effect, or `supersedes` to correct this one';
-  return new GuardedError(
-    'OPERATION_CONFLICT',
-    `Run ${runId} exists with other arguments, agent or authority. ${fix}.`,
   );
 }
 

@@ -24,6 +24,9 @@ export const subjectSchema = z.object({
 });
 export type Subject = z.infer<typeof subjectSchema>;
 
+/** The `code` of a rejection whose reviewer goes on to start the run's successor with other arguments. */
+export const CORRECTED = 'CORRECTED';
+
 const reason = z.string();
 const allow = z.object({ effect: z.literal('allow'), reason });
 const block = z.object({ effect: z.literal('block'), reason });

@@ -104,6 +104,8 @@ export interface FieldIssue {
 export interface GuardedErrorOptions {
   issues?: FieldIssue[];
   retryAfterMs?: number;
+  reason?: string;
+  correction?: string;
 }
 
 const MARKER = Symbol.for('guarded-actions.error');
@@ -116,12 +118,18 @@ export class GuardedError extends Error {
   readonly issues: FieldIssue[];
   /** Milliseconds after which asking again makes sense, when that is known. */
   readonly retryAfterMs: number | undefined;
+  /** Why a run was not executed, as in its state. A provider's may quote arguments, so logging the error leaves it out. */
+  declare readonly reason?: string;
+  /** The run that a reviewer started in place of this one, with other arguments. */
+  declare readonly correction?: string;
 
   constructor(code: ErrorCode, message: string, options: GuardedErrorOptions = {}) {
     super(message);
     this.code = code;
     this.issues = options.issues ?? [];
     this.retryAfterMs = options.retryAfterMs;
+    if (options.correction) this.correction = options.correction;
+    Object.defineProperty(this, 'reason', { value: options.reason, writable: true });
     Object.defineProperty(this, MARKER, { value: true });
   }
 

@@ -28,6 +28,10 @@ export function predecessorOf(identity: RunIdentity): string | undefined {
   return identity.attempt > 1 ? formatRunId({ ...identity, attempt: identity.attempt - 1 }) : undefined;
 }
 
+export function successorOf(identity: RunIdentity): string {
+  return formatRunId({ ...identity, attempt: identity.attempt + 1 });
+}
+
 /** Spaces and look-alike characters would let one intended effect run under two IDs. */
 export function checkOperationId(operationId: unknown): asserts operationId is string {
   if (typeof operationId === 'string' && OPERATION_ID.test(operationId)) return;

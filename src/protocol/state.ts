@@ -181,11 +181,22 @@ const ENDING_CODES: Partial<Record<RunStatus, ErrorCode>> = {
   declined: 'DECLINED',
 };
 
-/** The error for a run that is final or ambiguous and was not executed. Reasons stay in the state. */
-export function notExecutedError({ id, status, code }: RunState): GuardedError {
+/** The error for a run that is final or ambiguous and was not executed. `cause` is its message's second sentence. */
+export function notExecutedError(state: RunState, cause = 'Its state gives the reason.'): GuardedError {
+  const { id, status, code, reason, correction } = state;
   if (status === 'ambiguous') {
     return new GuardedError('AMBIGUOUS', `Run ${id} may or may not have had its effect. Do not retry: reconcile it.`);
   }
-  const message = `Run ${id} was not executed: it is ${status}. Its state gives the reason.`;
-  return new GuardedError(ENDING_CODES[status] ?? code ?? 'INTERNAL_ERROR', message);
+  const sequel = correction ? ` A reviewer has corrected it: follow run ${correction}.` : '';
+  const message = `Run ${id} was not executed: it is ${status}.${sequel} ${cause}`;
+  return new GuardedError(ENDING_CODES[status] ?? code ?? 'INTERNAL_ERROR', message, { reason, correction });
+}
+
+export function operationConflict(runId: string, correction?: string): GuardedError {
+  const fix = correction
+    ? `A reviewer has corrected it: follow run ${correction}`
+    : 'Look at that run. To change it, cancel it and start its successor with `supersedes`';
+  const warning = 'Do not send it under another operationId, which could pay twice';
+  const message = `Run ${runId} exists with other arguments, agent or authority. ${fix}. ${warning}.`;
+  return new GuardedError('OPERATION_CONFLICT', message, { correction });
 }

@@ -56,3 +56,8 @@ export function policyChangeInWords({ policy }: RunState, { activeVersion }: { a
   const now = activeVersion === undefined ? 'no version is active' : `version ${activeVersion} is active`;
   return `This request can no longer go ahead: it was made under version ${policy?.version} of policy ${policy?.id}, and now ${now}.`;
 }
+
+export function correctionInWords(preview: { review: ReviewRequirement; editorMayApprove: boolean }): string {
+  const vote = preview.editorMayApprove ? 'You may approve it too.' : 'You lose your vote: you cannot approve it.';
+  return `The new request needs the approval of ${requirementInWords(preview.review)}. ${vote}`;
+}

@@ -9,7 +9,7 @@ export const STATUS_TOOL = 'action_status';
 export type Answer<ReceiptFields = unknown> = { next: string } & (
   | { status: 'executed'; runId: string; receipt: Receipt<ReceiptFields>; outcome?: RunState['outcome'] }
   | { status: 'pending'; runId: string; waitingFor: WaitingFor; expiresAt?: string }
-  | { status: 'rejected'; runId: string; cause: ClosedStatus | 'declined'; reason?: string }
+  | { status: 'rejected'; runId: string; cause: ClosedStatus | 'declined'; reason?: string; correction?: string }
   | { status: 'unknown'; runId: string }
   | { status: 'invalid'; issues: FieldIssue[] }
   | { status: 'conflict'; runId?: string }
@@ -35,6 +35,7 @@ const NEXT = {
   failedLater: 'The call was made, but the provider has reported that it failed. Do not retry. Tell the user.',
   pending: `Not done yet, and it goes on without you. Tell the user, and ask ${STATUS_TOOL} later. ${NO_WAY_ROUND}`,
   rejected: `Not done, and that is final. Do not retry. ${NO_WAY_ROUND} Tell the user why.`,
+  corrected: `Not done as asked. A reviewer corrected it, and it goes on as the run in \`correction\`. Tell the user, and ask ${STATUS_TOOL} about that run later. Do not retry. ${NO_WAY_ROUND}`,
   unknown: `It may or may not have happened, and is being looked into. Do not retry. ${NO_WAY_ROUND} Tell the user.`,
   invalid: 'This call started nothing. Correct these fields and call again.',
   conflict: `This call started nothing: the operation has been requested before with other details. ${NO_WAY_ROUND} Tell the user.`,
@@ -47,7 +48,7 @@ const NEXT = {
 
 /** A run's state as a model may see it. Use it to tell a conversation how a run ended. */
 export function toAnswer<ReceiptFields>(state: RunState<ReceiptFields>): Answer<ReceiptFields> {
-  const { id: runId, status, receipt, outcome, reason, expiresAt } = state;
+  const { id: runId, status, receipt, outcome, reason, correction, expiresAt } = state;
   if (state.interrupted) return { status: 'unavailable', runId, code: 'RUN_INTERRUPTED', next: NEXT.interrupted };
   // A receipt that turned up after a decline means that "not done" can no longer be said.
   if (status === 'ambiguous' || (state.incident && status !== 'executed')) {
@@ -64,6 +65,7 @@ export function toAnswer<ReceiptFields>(state: RunState<ReceiptFields>): Answer<
     case 'expired':
     case 'cancelled':
     case 'refused':
+      if (correction) return { status: 'rejected', runId, cause: status, reason, correction, next: NEXT.corrected };
       return { status: 'rejected', runId, cause: status, reason, next: NEXT.rejected };
     default:
       return { status: 'pending', runId, waitingFor: WAITING_FOR[status], expiresAt, next: NEXT.pending };

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { createDisclosure, type Disclosure } from '../../audit/index.js';
+import { assertMaySee } from '../../client/attester.js';
 import type { Run } from '../../client/run.js';
 import { GuardedError } from '../../protocol/errors.js';
 import { clientOf } from '../connect.js';
@@ -14,16 +15,18 @@ const DECISION_ID = /^dec_\w+$/;
 export async function exportEvidence(
   context: Context,
   subject: string,
-  flags: { out?: string; disclose?: boolean; force?: boolean },
+  flags: { out?: string; disclose?: boolean; force?: boolean; actingFor?: string[] },
 ): Promise<void> {
   const { terminal } = context;
   const isDecision = DECISION_ID.test(subject);
-  if (isDecision && flags.disclose)
-    throw new GuardedError('USAGE', "--disclose needs the run's ID, not its decision's.");
+  if (isDecision && (flags.disclose || flags.actingFor))
+    throw new GuardedError('USAGE', "--disclose and --acting-for need the run's ID, not its decision's.");
   const settings = await Settings.of(context, isDecision ? 'auditor' : 'reviewer');
   const core = await coreOf(settings);
   const run = isDecision ? undefined : (await clientOf(settings)).get(subject);
-  const decisionId = run ? (await run.status()).decisionId : subject;
+  const state = await run?.status();
+  if (state) assertMaySee(flags, state);
+  const decisionId = state ? state.decisionId : subject;
   if (!decisionId)
     throw new GuardedError('HISTORY_MISSING', `No worker has recorded run ${subject} yet. Try again when one has.`);
 

@@ -1,5 +1,6 @@
+import { assertMaySee, type Reader } from '../../client/attester.js';
 import type { GuardedClient } from '../../client/guarded-client.js';
-import type { RejectOptions } from '../../client/review-client.js';
+import type { RejectOptions, ReviewClient } from '../../client/review-client.js';
 import { GuardedError } from '../../protocol/errors.js';
 import type { RunState } from '../../protocol/state.js';
 import { connectAsReviewer } from '../connect.js';
@@ -12,15 +13,17 @@ export interface ReviewFlags {
   role?: string[];
   reason?: string;
   digest?: string;
+  actingFor?: string[];
 }
 
 /** The evidence says how the name was established: by nothing but the word of whoever holds the review key. */
 const AUTHENTICATED_BY = 'guarded-cli';
 
-export function voteOf(context: Context, { reviewer, role: roles, reason, digest }: ReviewFlags): RejectOptions {
+export function voteOf(context: Context, flags: ReviewFlags): RejectOptions {
+  const { reviewer, role: roles, actingFor, reason, digest } = flags;
   const id = reviewer ?? context.variable('GUARDED_REVIEWER');
   if (id === undefined) throw new GuardedError('USAGE', 'Say who you are, with --reviewer or GUARDED_REVIEWER.');
-  return { reviewer: { id, authenticatedBy: AUTHENTICATED_BY, roles }, reason, argsDigest: digest };
+  return { reviewer: { id, authenticatedBy: AUTHENTICATED_BY, roles, actingFor }, reason, argsDigest: digest };
 }
 
 export async function report(context: Context, client: GuardedClient, recording: Promise<RunState>): Promise<void> {
@@ -30,13 +33,20 @@ export async function report(context: Context, client: GuardedClient, recording:
 export async function approve(context: Context, runId: string, flags: ReviewFlags): Promise<void> {
   const vote = voteOf(context, flags);
   const { client, reviews } = await connectAsReviewer(context);
-  const argsDigest = flags.digest ?? (await showAndAsk(context, client, runId));
+  const argsDigest = flags.digest ?? (await showAndAsk(context, { client, reviews }, runId, flags));
   await report(context, client, reviews.approve(runId, { ...vote, argsDigest }));
 }
 
 /** The digest of the arguments that the reviewer has just seen and agreed to. */
-async function showAndAsk({ terminal }: Context, client: GuardedClient, runId: string): Promise<string | undefined> {
+async function showAndAsk(
+  { terminal }: Context,
+  { client, reviews }: { client: GuardedClient; reviews: ReviewClient },
+  runId: string,
+  reader: Reader,
+): Promise<string | undefined> {
   const details = await terminal.during('Reading the arguments', client.get(runId).details());
+  assertMaySee(reader, details.state);
+  await reviews.assertPolicyIsCurrent(details.state);
   const { status, argsDigest } = details.state;
   if (status !== 'awaiting_review' || details.args === undefined) {
     throw new GuardedError('NOT_WAITING', `Run ${runId} is ${status}, with no arguments to approve.`);

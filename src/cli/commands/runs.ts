@@ -1,8 +1,12 @@
 import { toMilliseconds } from '../../action/duration.js';
 import { type TimelineEntry, timelineOf } from '../../authority/timeline.js';
-import { nextSteps } from '../../client/next-steps.js';
+import { assertMaySee, type Reader } from '../../client/attester.js';
+import { type NextStep, nextSteps } from '../../client/next-steps.js';
+import type { PolicyChange } from '../../client/review-client.js';
 import { readTrust } from '../../evidence/trust.js';
 import { GuardedError } from '../../protocol/errors.js';
+import type { RunState } from '../../protocol/state.js';
+import { policyChangeInWords } from '../../protocol/wording.js';
 import { clientOf, connectAsService } from '../connect.js';
 import type { Context } from '../context.js';
 import { nextLines } from '../next-text.js';
@@ -13,12 +17,13 @@ import { Settings } from '../settings/settings.js';
 import { table } from '../terminal.js';
 
 /** Shows what it can: the state needs only Temporal, the arguments a worker, and the timeline Core. */
-export async function show(context: Context, runId: string): Promise<void> {
+export async function show(context: Context, runId: string, reader: Reader): Promise<void> {
   const { terminal } = context;
   const settings = await Settings.of(context, 'reviewer');
   const client = await clientOf(settings);
   const run = client.get(runId);
   const known = await run.status();
+  assertMaySee(reader, known);
   const missing: Array<{ part: string; code: string; message: string }> = [];
   const attempt = <T>(part: string, work: Promise<T>): Promise<T | undefined> =>
     terminal.during(`Reading the ${part}`, work).catch((error: unknown) => {
@@ -33,15 +38,19 @@ export async function show(context: Context, runId: string): Promise<void> {
   ]);
 
   const { state = known, request, description, args } = details ?? {};
-  const events = table((timeline ?? []).map(({ at, attested, summary }) => [at, attested ? 'attested' : '', summary]));
+  const events = table((timeline ?? []).map(({ at, attested, summary }) => [at, attested ? 'signed' : '', summary]));
   const operation = await tryToReadOperation(context, client, state);
+  const policyChange = timeline && (await attempt('policy', readPolicyChange(settings, state)));
+  const usualSteps = operation ? nextSteps(operation, state) : [];
+  const steps: NextStep[] = policyChange ? [{ do: 'closeOutdated', run: state }] : usualSteps;
   const argumentsShownOf = args === undefined ? undefined : runId;
-  terminal.result({ state, operation, description, request, args, timeline, missing }, [
+  terminal.result({ state, operation, description, request, args, timeline, policyChange, missing }, [
     ...(details ? detailsLines(details, operation) : stateLines(state, operation)),
     ...attemptLines(operation),
     ...(events.length > 0 ? ['', 'Timeline', ...events.map((line) => `  ${line}`)] : []),
     ...missing.flatMap(({ part, code, message }) => ['', `No ${part}. ${code}: ${message}`]),
-    ...nextLines(operation ? nextSteps(operation, state) : [], { context, client, argumentsShownOf }),
+    ...(policyChange ? ['', policyChangeInWords(state, policyChange)] : []),
+    ...nextLines(steps, { context, client, argumentsShownOf }),
   ]);
 }
 
@@ -49,6 +58,13 @@ async function readTimeline(settings: Settings, decisionId: string | undefined):
   if (!decisionId) return [];
   const core = await coreOf(settings);
   return timelineOf(await core.getEvents(decisionId), readTrust(await trustedKeysOf(settings)));
+}
+
+async function readPolicyChange(settings: Settings, { status, policy }: RunState): Promise<PolicyChange | undefined> {
+  if (status !== 'awaiting_review' || !policy) return undefined;
+  const policies = await (await coreOf(settings)).listPolicies();
+  const activeVersion = policies.find(({ id, active }) => active && id === policy.id)?.version;
+  return activeVersion === policy.version ? undefined : { activeVersion };
 }
 
 export async function cancel(context: Context, runId: string, flags: { wait: string }): Promise<void> {

@@ -69,3 +69,7 @@ export const ACTIONS_FILE = [
   'the TypeScript or JavaScript file that exports the actions (default: actions.ts)',
 ] as const;
 export const RUN = ['<run>', 'such as refund:order-1042'] as const;
+
+export function withTenants(command: Command): Command {
+  return command.option('--acting-for <tenant>', 'only a run of this tenant; repeatable (default: any)', repeated);
+}

@@ -1,10 +1,9 @@
 import type { Command } from 'commander';
-import { type Run, repeated, withConnection } from './declare.js';
+import { type Run, repeated, withConnection, withTenants } from './declare.js';
 
 export function declareEvidenceCommands(program: Command, run: Run): void {
   withConnection(
-    program
-      .command('export')
+    withTenants(program.command('export'))
       .description("write a run's evidence bundle")
       .argument('<run>', "a run's ID, or its decision's, which needs no Temporal")
       .option('-o, --out <file>', '(default: <decision>.zip)')

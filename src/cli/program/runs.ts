@@ -1,16 +1,29 @@
 import { type Command, Option } from 'commander';
 import { RUN_ORDERS } from '../../protocol/run-order.js';
-import { RUN, type Run, repeated, wholeNumber, withCaller, withConnection } from './declare.js';
+import {
+  ACTIONS_FILE,
+  RUN,
+  type Run,
+  repeated,
+  wholeNumber,
+  withCaller,
+  withConnection,
+  withTenants,
+} from './declare.js';
 import { filterOptions, orInBulk } from './many.js';
 
 const RUN_OR_MANY = ['[run]', RUN[1]] as const;
 
-function withRequest(command: Command): Command {
+function withArguments(command: Command): Command {
   return command
     .addOption(
       new Option('--args <json>', 'the arguments, which other users of this machine can see').conflicts('argsFile'),
     )
-    .option('--args-file <file>', 'the arguments from a file, or - for standard input')
+    .option('--args-file <file>', 'the arguments from a file, or - for standard input');
+}
+
+function withRequest(command: Command): Command {
+  return withArguments(command)
     .option('--wait <duration>', 'wait this long for the ending, through review (default: 30s, and not through review)')
     .addOption(new Option('--detach', 'do not wait, and exit with 0 once it is started').conflicts('wait'));
 }
@@ -35,8 +48,7 @@ export function declareRunCommands(program: Command, run: Run): void {
       .option('--cursor <text>', 'from the page before'),
   ).action(run(() => import('../commands/list.js'), 'list'));
   withConnection(
-    program
-      .command('show')
+    withTenants(program.command('show'))
       .description("show a run's state, arguments and timeline")
       .argument(...RUN),
   ).action(run(load, 'show'));
@@ -87,17 +99,25 @@ export function declareRunCommands(program: Command, run: Run): void {
   );
 }
 
-function declareReviewCommands(program: Command, run: Run): void {
-  const load = () => import('../commands/review.js');
-  const review = (name: string, description: string): Command =>
-    program
-      .command(name)
-      .description(description)
-      .argument(...RUN_OR_MANY)
+function withVote(command: Command): Command {
+  return withTenants(
+    command
       .option('--reviewer <id>', 'who you are, on your own word (env: GUARDED_REVIEWER)')
       .option('--role <role>', 'a role that you hold; repeatable', repeated)
       .option('--reason <text>', 'stored in the evidence')
-      .option('--digest <digest>', 'of the arguments that you saw, from `guarded show`');
+      .option('--digest <digest>', 'of the arguments that you saw, from `guarded show`'),
+  );
+}
+
+function declareReviewCommands(program: Command, run: Run): void {
+  const load = () => import('../commands/review.js');
+  const review = (name: string, description: string): Command =>
+    withVote(
+      program
+        .command(name)
+        .description(description)
+        .argument(...RUN_OR_MANY),
+    );
 
   orInBulk(
     review('approve', 'approve the arguments that you are shown, or those of --digest'),
@@ -105,6 +125,14 @@ function declareReviewCommands(program: Command, run: Run): void {
     run(load, 'approve'),
   );
   orInBulk(review('reject', 'reject a run, for good'), run, run(load, 'reject'));
+  const correct = program
+    .command('correct')
+    .description('reject a waiting run, and start its successor with other arguments')
+    .argument(...RUN)
+    .argument(...ACTIONS_FILE);
+  withConnection(
+    withArguments(withVote(correct)).option('--dry-run', 'only show what would change').option('--yes', 'do not ask'),
+  ).action(run(() => import('../commands/correct.js'), 'correct'));
   orInBulk(
     review('resolve', 'say what became of an ambiguous run, or that a declined one took effect after all')
       .addOption(

@@ -61,7 +61,9 @@ export const runSchema = z.object({
   argsDigest: z.string().optional(),
   createdAt: time.optional(),
   expiresAt: time.optional(),
-  policy: z.object({ id: z.string(), version: z.string(), reason: z.string() }).optional(),
+  policy: z
+    .object({ id: z.string(), version: z.string(), reason: z.string(), explanation: z.string().optional() })
+    .optional(),
   review: z
     .object({
       approvals: z.int(),
@@ -71,6 +73,8 @@ export const runSchema = z.object({
     })
     .optional(),
   rejectedBy: vote.optional(),
+  alsoRejectedBy: z.array(vote).optional(),
+  correction: z.string().optional().describe('The run that a reviewer started in its place. Follow that one.'),
   claim: z.object({ at: time, idempotencyKey: z.string() }).optional(),
   receipt: z.looseObject({ reference: z.string() }).optional(),
   outcome: z.enum(['unobserved', ...OUTCOMES]).optional(),

@@ -4,10 +4,9 @@ import { takeDraft } from './drafts.js';
 import { readOwnForm } from './forms.js';
 import { LIST_PATHS, type ListName, readFilters, readList } from './lists.js';
 import { listPage } from './pages/list.js';
-import { editableJson, proposalPage } from './pages/proposal.js';
 import { runPage } from './pages/run.js';
 import { timelinePage } from './pages/timeline.js';
-import { MAX_PROPOSAL_BYTES, propose, whyNoProposal } from './proposals.js';
+import { routeProposals } from './proposal-routes.js';
 import { readPolicyChange, readRunView, revisionOf } from './run-view.js';
 import { startAgain } from './settling.js';
 import { SharedPages } from './shared-pages.js';
@@ -55,32 +54,6 @@ function routeDecisions(app: App): void {
     } catch (error) {
       const problem = visit.explain(error);
       return c.html(runPage(visit, await readRunView(visit, runId, problem), { problem, form }), statusOf(problem));
-    }
-  });
-}
-
-function routeProposals(app: App): void {
-  app.get('/runs/:id/proposal', async (c) => {
-    const { visit } = c.var;
-    const { state, request } = await visit.client.get(c.req.param('id')).details();
-    const refusal = whyNoProposal(visit, state);
-    if (refusal) throw refusal;
-    return c.html(
-      proposalPage(visit, state.id, {
-        argsDigest: state.argsDigest,
-        args: editableJson(request.args),
-        ...(await takeDraft(c, visit)),
-      }),
-    );
-  });
-  app.post('/runs/:id/proposal', async (c) => {
-    const [{ visit }, runId, form] = [c.var, c.req.param('id'), await readOwnForm(c, MAX_PROPOSAL_BYTES)];
-    try {
-      return c.redirect(visit.links.run(await propose(visit, runId, form)), 303);
-    } catch (error) {
-      // Made from the form alone, so that the edit survives whatever has failed.
-      const problem = visit.explain(error);
-      return c.html(proposalPage(visit, runId, form, problem), statusOf(problem));
     }
   });
 }

@@ -2,6 +2,7 @@ import type { Notifier } from '../../activities/environment.js';
 import type { RunState, RunStatus } from '../../protocol/state.js';
 import { clipText, revealText } from '../../protocol/text.js';
 import { utcText } from '../../protocol/time-text.js';
+import { OUTCOME_WORDS } from '../../protocol/wording.js';
 import { httpNotifier, type News, type NotifierOptions } from './http-notifier.js';
 
 /** Slack refuses a whole message if one of its texts is over 3,000 characters. */
@@ -52,6 +53,7 @@ function toMessage({ state, link, args, reason, reminder }: News): object {
     Approved: reminder && review && `${review.approvedBy.length} of ${review.approvals}`,
     Expires: reminder && state.expiresAt && utcText(state.expiresAt),
     Code: state.code,
+    'Corrected as': state.correction,
     Reference: state.receipt?.reference,
     'Also paid by': state.paidTwiceWith?.map(({ id, reference }) => `${id} (${reference})`).join(', '),
   });
@@ -74,7 +76,7 @@ function headline({ status, outcome, incident, paidTwiceWith, correctedFrom }: R
   if (paidTwiceWith) return 'Paid twice';
   if (correctedFrom) return 'Reference corrected';
   if (incident) return 'Incident, executed after it had been declined';
-  return outcome && outcome !== 'unobserved' ? `Outcome ${outcome}` : HEADLINES[status];
+  return outcome && outcome !== 'unobserved' ? OUTCOME_WORDS[outcome] : HEADLINES[status];
 }
 
 function toPlainText(text: string): string {

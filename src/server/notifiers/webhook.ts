@@ -22,6 +22,7 @@ type SentAsIs =
   | 'incident'
   | 'paidTwiceWith'
   | 'correctedFrom'
+  | 'correction'
   | 'agentId'
   | 'decisionId'
   | 'argsDigest'
@@ -85,6 +86,7 @@ function toEvent({ state, sequence, at, link: url, args, reason, reminder }: New
     ...run,
     paidTwiceWith,
     correctedFrom,
+    correction: state.correction,
     sequence,
     reference: state.receipt?.reference,
     url,

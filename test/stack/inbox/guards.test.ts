@@ -1,5 +1,5 @@
 import { get } from 'node:http';
-import { GuardedError } from 'guarded-actions';
+import { GuardedError, ReviewClient } from 'guarded-actions';
 import { describe, expect, test } from 'vitest';
 import { payout, providerTool } from '../../support/actions.js';
 import { Person } from '../../support/person.js';
@@ -244,9 +244,12 @@ describe.concurrent('proposing other arguments', () => {
 
   test('when the successor fails to start, its editor alone can send it again', async () => {
     const [run, first, second] = await Promise.all([host.waiting(), signedIn('finance-1'), signedIn('finance-2')]);
-    const failing = hostWith({ start: () => Promise.reject(new GuardedError('TEMPORAL_UNAVAILABLE', 'Down.')) });
+    const startChecked = () => Promise.reject(new GuardedError('TEMPORAL_UNAVAILABLE', 'Down.'));
+    const client = Object.assign(Object.create(host.options.client), { startChecked });
+    const { stack } = host.fixture;
+    const failing = host.sibling({ reviews: new ReviewClient({ ...stack.secrets, client, core: stack.core }) });
     expect((await propose(first.at(failing), run, edit(5500))).text).toMatch(
-      /The request is rejected.*amount&quot;:5500/s,
+      /is rejected.*You can send it again.*amount&quot;:5500/s,
     );
     await reaches(run, 'rejected');
     expect(refusal(await propose(second, run, edit(5500)))).toBe('409 NOT_WAITING');

@@ -145,7 +145,9 @@ test.concurrent('a receiver that hangs holds up neither a run nor another notifi
   await reviews.approve(run.id, { reviewer: reviewer('reviewer-1'), argsDigest });
   // The workflow's own result: it has closed, and no delivery has ever been answered.
   expect(await client.temporal.workflow.getHandle(run.id).result()).toMatchObject({ status: 'executed' });
-  await eventually(() => expect(slack.requests.map(({ json }) => json.text)).toContain('Outcome succeeded: refund'));
+  await eventually(() =>
+    expect(slack.requests.map(({ json }) => json.text)).toContain('Confirmed by the provider: refund'),
+  );
   expect(await fixture.provider.calls(run.id)).toHaveLength(1);
 });
 

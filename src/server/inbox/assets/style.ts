@@ -85,6 +85,9 @@ form.account { display: flex; flex: 1 1 0; min-width: 0; align-items: center; ju
 .json code { font-size: 1rem; }
 /* Stacked combining marks must not draw over another field. */
 .facts dd, .facts dt, .words { overflow: hidden; }
+.columns > .asked { gap: 0.25rem; }
+.asked h2 { font-size: 0.875rem; font-weight: 600; }
+.asked pre { margin: 0; padding: 0.45rem 0.7rem; border: 1px solid var(--line); border-radius: 7px; background: var(--page); font-size: 1rem; white-space: pre-wrap; overflow: hidden; }
 .votes time span { display: inline-block; font-size: 0.82rem; }
 .changes { width: 100%; table-layout: fixed; border-collapse: collapse; }
 .changes :is(th, td) { padding: 0.4rem 0.5rem; border-bottom: 1px solid var(--line); text-align: left; vertical-align: baseline; overflow: hidden; }

@@ -1,11 +1,15 @@
 /** @jsxRuntime automatic @jsxImportSource hono/jsx */
+import type { CorrectionPreview } from '../../../client/correction.js';
 import type { GuardedError } from '../../../protocol/errors.js';
 import type { Json } from '../../../protocol/json.js';
+import type { RunDetails, RunState } from '../../../protocol/state.js';
+import { correctionInWords } from '../../../protocol/wording.js';
 import type { Form } from '../forms.js';
 import type { Visit } from '../site.js';
 import { ReasonField } from './answer-forms.js';
-import { type Page, PostForm, Problem, page } from './layout.js';
-import { hasHidden } from './values.js';
+import { Changes } from './changes.js';
+import { Card, DraftNote, type Page, PostForm, Problem, page } from './layout.js';
+import { hasHidden, Text } from './values.js';
 
 /** Hidden characters become JSON escapes, which can be seen and deleted, and which mean the same if left. */
 export function editableJson(args: Json): string {
@@ -15,9 +19,20 @@ export function editableJson(args: Json): string {
   );
 }
 
-export function proposalPage(visit: Visit, runId: string, form: Form, problem?: GuardedError): Page {
+interface Proposal {
+  form: Form;
+  /** The run that is edited, if it could be read. */
+  details?: RunDetails;
+  preview?: CorrectionPreview;
+  problem?: GuardedError;
+  isDraft?: boolean;
+}
+
+export function proposalPage(visit: Visit, runId: string, proposal: Proposal): Page {
+  const { form, details, preview, problem } = proposal;
   const title = 'Propose other arguments';
-  const rows = Math.min(24, Math.max(10, (form.args ?? '').split('\n').length + 1));
+  const rows = Math.min(24, Math.max(6, (form.args ?? '').split('\n').length + 1));
+  const rejects = (details?.state.status ?? 'awaiting_review') === 'awaiting_review';
   return page(
     visit,
     { title },
@@ -27,27 +42,60 @@ export function proposalPage(visit: Visit, runId: string, form: Form, problem?: 
         <a href={visit.links.run(runId)}>{runId}</a>
       </p>
       <Problem problem={problem} />
-      <PostForm visit={visit} to={visit.links.run(runId, '/proposal')} argsDigest={form.argsDigest} class="card">
-        <p>
-          This rejects the request and starts its successor, with you as the requester. The policy judges it afresh, no
-          votes carry over, and it is reviewed whatever its size. An edit that is not valid rejects nothing.
-        </p>
-        <label>
-          <span>
-            Arguments <span class="quiet">(JSON)</span>
-          </span>
-          <textarea name="args" class="code" rows={rows} required spellcheck={false} autocapitalize="none">
-            {form.args}
-          </textarea>
-        </label>
-        <ReasonField label="Reason" value={form.reason} />
-        <div class="buttons">
-          <button type="submit" class="primary">
-            Reject and propose
-          </button>
-          <a href={visit.links.run(runId)}>Back to the request</a>
+      {proposal.isDraft && <DraftNote />}
+      <PostForm visit={visit} to={visit.links.run(runId, '/proposal')} argsDigest={form.argsDigest}>
+        {preview && (
+          <Card title="What would change">
+            <Changes changes={preview.changes} />
+            <p class={`note ${preview.editorMayApprove ? 'plain' : 'waiting'}`}>
+              <Text value={correctionInWords(preview)} />
+            </p>
+          </Card>
+        )}
+        <div class="card">
+          <p>
+            This {rejects && 'rejects the request for good, and '}starts a new request, with you as its requester. That
+            is reviewed whatever its size, and no approval carries over. An edit that is not valid, or that the policy
+            would block, changes nothing.
+          </p>
+          {!preview && details && <VoteWarning state={details.state} />}
+          <div class="columns even">
+            {details && (
+              <div class="asked">
+                <h2>As asked</h2>
+                <pre class="code">{editableJson(details.request.args)}</pre>
+              </div>
+            )}
+            <label>
+              <span>
+                Arguments <span class="quiet">(as they should be, in JSON)</span>
+              </span>
+              <textarea name="args" class="code" rows={rows} required spellcheck={false} autocapitalize="none">
+                {form.args}
+              </textarea>
+            </label>
+          </div>
+          <ReasonField label="Reason" value={form.reason} />
+          <div class="buttons">
+            <button type="submit" name="preview" value="yes" class={preview ? undefined : 'primary'}>
+              Preview
+            </button>
+            <button type="submit" class={preview ? 'primary' : 'danger'}>
+              {rejects ? 'Reject and propose' : 'Propose'}
+            </button>
+            <a href={visit.links.run(runId)}>Back to the request</a>
+          </div>
         </div>
       </PostForm>
     </>,
+  );
+}
+
+/** Before a preview, only the rule of the present request is known. */
+function VoteWarning({ state }: { state: RunState }) {
+  return state.review?.excludeRequester ? (
+    <p class="note waiting">You lose your vote: as its requester, you cannot approve the new request.</p>
+  ) : (
+    <p class="quiet">You lose your vote if the policy bars the new request's requester. Preview tells you.</p>
   );
 }

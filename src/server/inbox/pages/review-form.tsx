@@ -74,3 +74,19 @@ function OutdatedForm(props: Props) {
     </Card>
   );
 }
+
+/** The way on from a correction that was blocked, or that never started. */
+export function ProposeAgain({ visit, view: { state, request, operation } }: Props) {
+  const isLatest = operation?.attempts.at(-1)?.id === state.id;
+  if (state.status === 'awaiting_review' || !request || !isLatest || !mayPropose(visit, state)) return null;
+  return (
+    <Card title="Change it">
+      <p>
+        {state.correction && 'Your correction did not start. '}Other arguments start a new request, which is reviewed.
+      </p>
+      <a class="button" href={visit.links.run(state.id, '/proposal')}>
+        Propose other arguments
+      </a>
+    </Card>
+  );
+}

@@ -11,7 +11,7 @@ import { ResolutionForms } from './answer-forms.js';
 import { Badge, DraftNote, type Page, Problem, page } from './layout.js';
 import { NextSteps } from './next-steps.js';
 import { Story } from './operation.js';
-import { ReviewForm } from './review-form.js';
+import { ProposeAgain, ReviewForm } from './review-form.js';
 import { Arguments, Call, Origin, Rule } from './run-cards.js';
 import { Code, Text, Time } from './values.js';
 import { meaningOf, STATUS_WORDS } from './wording.js';
@@ -35,6 +35,7 @@ export function runPage(visit: Visit, view: RunView, refused?: { problem?: Guard
           <Call state={state} />
           {state.status === 'awaiting_review' && <ReviewForm {...forms} />}
           {state.status === 'ambiguous' && <ResolutionForms {...forms} />}
+          <ProposeAgain {...forms} />
           <NextSteps {...forms} />
         </div>
         <div>
@@ -99,7 +100,7 @@ function Standing({ view }: { view: RunView }) {
       {state.incident && (
         <p class="note bad">Incident: it went through after all, when it had been recorded as not done.</p>
       )}
-      {state.outcome === 'failed' && <p class="note bad">The provider has since reported that the effect failed.</p>}
+      {state.outcome === 'failed' && <p class="note bad">The provider has since reported that it failed.</p>}
       {state.paused && <p class="note bad">An operator has paused its workflow. It goes on when it is unpaused.</p>}
       {state.interrupted && <p class="note bad">An operator has stopped its workflow, so nothing happens by itself.</p>}
     </>
@@ -116,9 +117,10 @@ function Waiting({ view: { state, policyChange } }: { view: RunView }) {
       </p>
     );
   }
+  const why = review?.overLimit ? `It is over the limit ${review.overLimit}` : policy && policyInWords(policy);
   return (
     <>
-      <p class="words">{policy && <Text value={`Needs review: ${policyInWords(policy)}`} />}</p>
+      <p class="words">{why && <Text value={`Needs review: ${why}`} />}</p>
       <p>
         Approvals: {review?.approvedBy.length} of {review?.approvals}. It expires {expiresAt && <Time at={expiresAt} />}
         .

@@ -1,0 +1,172 @@
+// A reviewer rejects a run and starts its successor with other arguments. All that can be checked is checked first,
+// because the rejection is final.
+
+import { z } from 'zod';
+import { copyArguments, parseArguments, selectFacts } from '../action/arguments.js';
+import type { Action } from '../action/define-action.js';
+import { parseOrThrow } from '../action/parse.js';
+import { parseCaller } from '../action/request.js';
+import { evidenceState } from '../authority/evidence-state.js';
+import { explainThreshold } from '../authority/explanation.js';
+import { reviewAfterRejection } from '../authority/lineage.js';
+import { isSamePerson, whyBarred } from '../authority/quorum.js';
+import { lineagesOf } from '../authority/terms.js';
+import { CORRECTED } from '../evidence/statements.js';
+import type { DecisionLog } from '../ledger/decision-log.js';
+import { evaluateRule } from '../policy/evaluate.js';
+import { GuardedError } from '../protocol/errors.js';
+import type { Json } from '../protocol/json.js';
+import type { Caller, Reviewer } from '../protocol/request.js';
+import { MAX_ATTEMPTS, parseRunId, successorOf } from '../protocol/run-id.js';
+import type { RunState } from '../protocol/state.js';
+import type { ReviewRequirement, Verdict } from '../protocol/verdict.js';
+import { reasonInWords } from '../protocol/wording.js';
+import { type Attester, assertUndecided } from './attester.js';
+import { type Change, changesOf } from './changes.js';
+import type { GuardedClient } from './guarded-client.js';
+import { readAttempt } from './operation.js';
+import { announceRejection, assertMayReject, isRejected, recordRejection } from './rejection.js';
+import { type RejectOptions, rejectSchema } from './votes.js';
+
+export interface CorrectOptions extends RejectOptions {
+  /** All the arguments as they should be, as the schema's input. */
+  args: unknown;
+}
+
+/** What a correction would come to under the policy that is active now. */
+export interface CorrectionPreview {
+  /** The ID that the corrected run would have. */
+  runId: string;
+  /** Between the parsed arguments, old and new. Never empty. */
+  changes: Change[];
+  /** Who would have to approve it. An external policy or a limit may ask for more. */
+  review: ReviewRequirement;
+  /** Whether the editor, who becomes its requester, could be one of them. */
+  editorMayApprove: boolean;
+}
+
+interface Plan {
+  log: DecisionLog;
+  reviewer: Reviewer;
+  reason: string | undefined;
+  caller: Caller;
+  args: Json;
+  preview: CorrectionPreview;
+}
+
+const correctSchema = rejectSchema.extend({ args: z.unknown() });
+const UPTAKE_TIMEOUT_MS = 5000;
+
+export class Corrections {
+  constructor(
+    private readonly attester: Attester,
+    private readonly client: GuardedClient,
+  ) {}
+
+  async preview(action: Action, runId: string, options: CorrectOptions): Promise<CorrectionPreview> {
+    return (await this.#plan(action, runId, options)).preview;
+  }
+
+  async correct(action: Action, runId: string, options: CorrectOptions): Promise<RunState> {
+    const plan = await this.#plan(action, runId, options);
+    const { log, reviewer, reason = 'Other arguments were proposed.' } = plan;
+    if (log.record.close) return this.#startSuccessor(action, plan);
+
+    const event = await recordRejection(log, { reviewer, reason, code: CORRECTED });
+    try {
+      const { rejectedBy } = evidenceState(log.record, Date.now());
+      if (!isSamePerson(reviewer.id, rejectedBy?.reviewer.id)) {
+        const message = `Someone else rejected run ${runId} first. Your rejection is recorded, and your correction was not started.`;
+        throw new GuardedError('ALREADY_ENDED', message);
+      }
+      return await this.#startSuccessor(action, plan);
+    } finally {
+      // Last, so that a service which hears of the correction finds its run.
+      await announceRejection(this.attester, this.client, log, event);
+    }
+  }
+
+  async #plan(action: Action, runId: string, options: CorrectOptions): Promise<Plan> {
+    const { args: given, reason, ...vote } = parseOrThrow(correctSchema, options, 'INVALID_REQUEST', 'The correction');
+    const args = copyArguments(given);
+    const identity = parseRunId(runId);
+    if (action?.name !== identity.action) {
+      throw new GuardedError('UNKNOWN_ACTION', `To correct run ${runId}, give the definition of ${identity.action}.`);
+    }
+    const { log, reviewer } = await this.attester.loadFor(runId, vote);
+    assertMayReject(log, reviewer);
+    assertCorrectable(log, reviewer);
+    const successorId = successorOf(identity);
+    if (await readAttempt(this.client.temporal, successorId)) {
+      throw new GuardedError('NOT_SUPERSEDABLE', `Run ${runId} has a successor already. Go on with ${successorId}.`);
+    }
+
+    const { request, args: before } = await this.client.get(runId).details();
+    const parsed = await parseArguments(action, args);
+    const changes = changesOf(before, parsed);
+    if (changes.length === 0) {
+      throw new GuardedError('INVALID_ARGUMENTS', 'These are the arguments that were asked for. Change one of them.');
+    }
+    // The editor chose the arguments, so the editor is the requester whom the gate bars. The model had no part in them.
+    const { agent, authority, context, metadata } = request;
+    const caller = parseCaller({ agent, authority, context, metadata, requestedBy: { id: reviewer.id } });
+    const verdict = await this.#verdictOn(action, parsed, caller);
+    const demands = [...(verdict.effect === 'review' ? [verdict] : []), reviewAfterRejection(log.record)];
+    const preview: CorrectionPreview = {
+      runId: successorId,
+      changes,
+      review: {
+        approvals: Math.max(...demands.map(({ approvals }) => approvals)),
+        role: demands.find(({ role }) => role)?.role,
+        excludeRequester: demands.some(({ excludeRequester }) => excludeRequester),
+      },
+      editorMayApprove: !demands.some((demand) => whyBarred(reviewer, demand, [reviewer.id])),
+    };
+    return { log, reviewer, reason, caller, args, preview };
+  }
+
+  /** Throws `BLOCKED`, while the request that waits can still be approved as it is. */
+  async #verdictOn(action: Action, args: Json, { agent, authority, context = {} }: Caller): Promise<Verdict> {
+    const facts = selectFacts(action, args, { authority, context });
+    const policy = await this.attester.ledger.activePolicy(action.policy);
+    if (!policy) throw new GuardedError('UNKNOWN_POLICY', `Core has no active policy ${action.policy}. Publish it.`);
+    const verdict = evaluateRule(policy.rule, { facts, agent, authority, context });
+    if (verdict.effect !== 'block') return verdict;
+    const bounds = { currency: facts.currency, limitUsd: authority.limitUsd };
+    const why = explainThreshold(verdict.reason, policy.rule, bounds) ?? reasonInWords(verdict.reason);
+    const message = `The policy would block these arguments (${why}). Nothing was changed: try others.`;
+    throw new GuardedError('BLOCKED', message);
+  }
+
+  async #startSuccessor(action: Action, { log, caller, args }: Plan): Promise<RunState> {
+    const runId = log.record.request.run;
+    const request = { ...caller, operationId: parseRunId(runId).operationId, args, supersedes: runId };
+    try {
+      const successor = await this.client.startChecked(action, request, undefined, log.decisionId);
+      return await successor.wait({ timeout: UPTAKE_TIMEOUT_MS });
+    } catch (error) {
+      if (!(error instanceof GuardedError)) throw error;
+      const ending = `Run ${runId} is ${log.record.close?.statement.status}`;
+      const outlook =
+        error.code === 'TEMPORAL_UNAVAILABLE' ? 'may not have started. You can send it again' : 'did not start';
+      throw new GuardedError(error.code, `${ending}, and your correction ${outlook}. ${error.message}`);
+    }
+  }
+}
+
+/**
+ * Only where a rejection comes before the successor, which makes sure of its review. Otherwise an editor could
+ * choose arguments that the policy lets through unseen.
+ */
+function assertCorrectable(log: DecisionLog, editor: Reviewer): void {
+  const { record } = log;
+  const { id, status, rejectedBy } = evidenceState(record, Date.now());
+  if (parseRunId(id).attempt >= MAX_ATTEMPTS) {
+    throw new GuardedError('NOT_SUPERSEDABLE', `An operation has at most ${MAX_ATTEMPTS} attempts.`);
+  }
+  // Whoever rejected it may still correct it, so a failure between the two steps can be made good.
+  if (isRejected(log) && isSamePerson(editor.id, rejectedBy?.reviewer.id)) return;
+  if (status === 'blocked' && lineagesOf(record).some(({ review }) => review)) return;
+  if (status !== 'awaiting_review') throw new GuardedError('NOT_WAITING', `Run ${id} is not waiting for review.`);
+  assertUndecided(log);
+}

@@ -1,0 +1,75 @@
+// The first rejection closes a run. A later one is kept beside it, since its reason may be the one that matters.
+
+import { signalOrAmend } from '../activities/support/amend.js';
+import { evidenceState } from '../authority/evidence-state.js';
+import { isSamePerson } from '../authority/quorum.js';
+import type { VerifiedEvent } from '../evidence/event.js';
+import type { StatementOf } from '../evidence/statements.js';
+import { close } from '../ledger/claim.js';
+import type { DecisionLog } from '../ledger/decision-log.js';
+import { GuardedError } from '../protocol/errors.js';
+import type { Reviewer } from '../protocol/request.js';
+import type { RunState } from '../protocol/state.js';
+import { type Attester, assertUndecided } from './attester.js';
+import type { GuardedClient } from './guarded-client.js';
+import { assertEligible } from './votes.js';
+import { watchBriefly } from './watch.js';
+
+export type Rejection = Pick<StatementOf<'close'>, 'reason' | 'code'> & { reviewer: Reviewer };
+
+/** Each is carried in the run's state, which has to stay small. */
+const MAX_REJECTIONS = 20;
+
+/** The requester may always withdraw a request. */
+export function assertMayReject(log: DecisionLog, reviewer: Reviewer): void {
+  if (!isSamePerson(reviewer.id, log.record.request.requested_by)) assertEligible(log, reviewer);
+}
+
+export function isRejected({ record }: DecisionLog): boolean {
+  return !record.claim && record.close?.statement.status === 'rejected';
+}
+
+/** Stores it in Core, and gives the event that closed the run. Throws if the run has ended in any other way. */
+export async function recordRejection(log: DecisionLog, rejection: Rejection): Promise<VerifiedEvent> {
+  const statement = { purpose: 'close', status: 'rejected', ...rejection } as const;
+  if (!isRejected(log)) assertUndecided(log);
+  const event = await close(log, statement);
+  if (!isRejected(log)) assertUndecided(log);
+
+  const closes = log.record.attested('close').map((entry) => entry.statement);
+  const isOnRecord = closes.some(
+    ({ reviewer, reason }) =>
+      isSamePerson(rejection.reviewer.id, reviewer?.id) && (rejection.reason ?? reason) === reason,
+  );
+  if (isOnRecord) return event;
+  if (closes.length >= MAX_REJECTIONS) {
+    const message = `Run ${log.record.request.run} has been rejected ${MAX_REJECTIONS} times. Yours was not recorded.`;
+    throw new GuardedError('ALREADY_ENDED', message);
+  }
+  await log.store(statement);
+  return event;
+}
+
+/** Tells the run, and gives it a moment to show every rejection. */
+export async function announceRejection(
+  attester: Attester,
+  client: GuardedClient,
+  log: DecisionLog,
+  event: VerifiedEvent,
+): Promise<RunState> {
+  const known = evidenceState(log.record, Date.now());
+  const showsAll = ({ status, alsoRejectedBy = [] }: RunState): boolean =>
+    status === 'rejected' && alsoRejectedBy.length >= (known.alsoRejectedBy?.length ?? 0);
+  const shown = await attester.announce(log, 'review', event, () => false);
+  if (showsAll(shown)) return shown;
+
+  // The workflow closed at the first rejection. The later one is in Core even if this fails.
+  const { temporal } = client;
+  try {
+    const { taskQueue } = await temporal.workflow.getHandle(known.id).describe();
+    await signalOrAmend(temporal, taskQueue, known.id, log.decisionId, {});
+  } catch {
+    return known;
+  }
+  return watchBriefly(temporal, known, showsAll);
+}
