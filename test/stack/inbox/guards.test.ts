@@ -4,10 +4,11 @@ import { describe, expect, test } from 'vitest';
 import { payout, providerTool } from '../../support/actions.js';
 import { Person } from '../../support/person.js';
 import { addWorker, eventually, reaches, request } from '../../support/stack.js';
-import { refusal, useInbox } from './host.js';
+import { describeDeciding } from './deciding.js';
+import { refusal, useInbox, withFees } from './host.js';
 import { startIdentityProvider } from './identity-provider.js';
 
-const host = useInbox();
+const host = useInbox(withFees);
 const signedIn = (account: string, inbox?) => new Person(host.url, inbox).signIn(account);
 
 async function expectPending(run, votes = 0) {
@@ -256,6 +257,8 @@ describe.concurrent('proposing other arguments', () => {
     await successorAt(await propose(first, run, edit(5500)));
   });
 });
+
+describeDeciding(host);
 
 describe.concurrent('signing in', () => {
   test('a provider that takes the secret only by Basic authentication works', async ({ onTestFinished }) => {

@@ -1,10 +1,22 @@
 import { createServer } from 'node:http';
 import { getRequestListener } from '@hono/node-server';
+import { defineAction } from 'guarded-actions';
 import { createInbox, type InboxOptions } from 'guarded-actions/server';
 import { afterAll, beforeAll } from 'vitest';
-import { payout, refund } from '../../support/actions.js';
+import { payout, payoutsPolicy, providerTool, refund, refundDefinition, refundsPolicy } from '../../support/actions.js';
 import { reaches, request, useStack } from '../../support/stack.js';
 import { listen, startIdentityProvider } from './identity-provider.js';
+
+/** Under a policy of its own, which a test may change. */
+export const fee = defineAction({ ...refundDefinition, name: 'fee', description: 'Waive a fee', policy: 'fees' });
+export const feesPolicy = { ...refundsPolicy, id: 'fees' };
+
+/** For `useInbox`. No poll notices a change of policy before the page does. */
+export const withFees = ({ url }) => ({
+  actions: [refund, payout, fee].map((action) => action.implement(providerTool(url))),
+  policies: [refundsPolicy, payoutsPolicy, feesPolicy],
+  worker: { poll: { first: '1 hour' } },
+});
 
 /** A stack, an identity provider, and an inbox under `/ops/inbox` of a server of the user's own. */
 export function useInbox(stackOptions?: Parameters<typeof useStack>[0]) {

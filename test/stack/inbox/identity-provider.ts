@@ -32,12 +32,15 @@ export async function startIdentityProvider(redirectUri: string, settings = {}, 
     clients: [
       { client_id: client.clientId, client_secret: client.clientSecret, redirect_uris: [redirectUri], ...registration },
     ],
-    claims: { openid: ['sub'], profile: ['groups'] },
+    claims: { openid: ['sub'], profile: ['groups', 'tenants'] },
     pkce: { required: () => true },
     features: { devInteractions: { enabled: false } },
     cookies: { keys: ['key-of-the-test-provider'] },
     ttl: { AccessToken: 600, Grant: 600, IdToken: 600, Interaction: 600, Session: 600 },
-    findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, groups: ROLES[sub] }) }),
+    findAccount: (_, sub) => ({
+      accountId: sub,
+      claims: () => ({ sub, groups: ROLES[sub], tenants: ['acme', 'initech'] }),
+    }),
     ...settings,
     renderError(context, { error }) {
       context.body = error;

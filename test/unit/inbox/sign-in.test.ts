@@ -37,6 +37,26 @@ describe('claims', () => {
       expect(reviewerOf({ ...claims, email_verified }, { idClaim: 'email' }).id).toBe('u1@acme.invalid');
   });
 
+  test.for([
+    [
+      ['acme', 'acme', 42],
+      ['acme', '42'],
+    ],
+    ['acme', ['acme']],
+    [[], []],
+  ] as const)('the tenants %j are read as %j', ([tenants, actingFor]) => {
+    const claims = { groups: ['finance'], org: { tenants } };
+    expect(reviewerOf(claims, { tenantsClaim: 'org.tenants' }).actingFor).toEqual(actingFor);
+  });
+
+  test('without readable tenants, only someone with a role for all of them enters', () => {
+    const scoped = { tenantsClaim: 'tenants', allTenantsRoles: ['on-call'] };
+    for (const tenants of [undefined, null, { acme: true }, ['acme', true]]) {
+      expect(() => reviewerOf({ groups: ['finance'], tenants }, scoped)).toThrow('claim tenants is missing, or is not');
+      expect(reviewerOf({ groups: ['finance', 'on-call'], tenants }, scoped).actingFor).toBeUndefined();
+    }
+  });
+
   test('someone in hundreds of groups needs policyRoles', () => {
     const groups = ['finance', ...Array.from({ length: 300 }, (_, index) => `group-${index}`)];
     expect(() => reviewerOf({ groups })).toThrow('oidc.policyRoles');
@@ -65,6 +85,7 @@ test.for([
   ['sessionLifetime', { sessionLifetime: '30 days' }],
   ['oidc.issuer', { oidc: { ...oidc, issuer: 'http://id.invalid' } }],
   ['oidc.allowedRoles', { oidc: { ...oidc, allowedRoles: undefined } }],
+  ['oidc.allTenantsRoles', { oidc: { ...oidc, allTenantsRoles: ['on-call'] } }],
   ['oidc', { oidc: undefined }],
 ] as const)('a bad %s is refused by name', ([path, changes]) => {
   const options = {
