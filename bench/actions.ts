@@ -13,10 +13,22 @@ export const refund = defineAction({ name: 'refund', ...definition });
 /** Like the sequences of Core's adapters, it also records an outcome. */
 export const observedRefund = defineAction({ name: 'observed-refund', ...definition });
 
+export const limitedRefund = defineAction({ name: 'limited-refund', ...definition, policy: 'limited' });
+
 export const policy: Policy = {
   id: 'refunds',
   version: '1',
   rule: { type: 'amount_threshold', auto_approve_max: 100, hard_limit: 1000 },
+};
+
+/** Every run is counted in one total, which never fills. */
+export const limitedPolicy: Policy = {
+  ...policy,
+  id: 'limited',
+  rule: {
+    ...policy.rule,
+    limits: [{ id: 'daily', amount: 'facts.amount', max: 1e12, window: '24 hours', over: 'block' }],
+  },
 };
 
 export const ALLOWED_AMOUNT = 50;

@@ -3,13 +3,20 @@
 import { availableParallelism, cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import { burst, soak } from './endurance.js';
+import { withLimits } from './limits.js';
 import { formatRow, isMet, type Row } from './measure.js';
 import { Rig } from './rig.js';
 import { againstBare, atTenThousandEvents, embeddedHistory } from './scenarios.js';
 import { onPostgres } from './server.js';
 import { manyWaiting } from './waiting.js';
 
-const DEFAULT = { bare: againstBare, walks: atTenThousandEvents, history: embeddedHistory, waiting: manyWaiting };
+const DEFAULT = {
+  bare: againstBare,
+  limits: withLimits,
+  walks: atTenThousandEvents,
+  history: embeddedHistory,
+  waiting: manyWaiting,
+};
 const SCENARIOS = new Map(Object.entries({ ...DEFAULT, burst, soak, server: onPostgres }));
 
 const { values, positionals } = parseArgs({ options: { check: { type: 'boolean' } }, allowPositionals: true });

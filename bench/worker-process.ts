@@ -7,7 +7,7 @@ import { createWorker, type WorkerTuning } from 'guarded-actions/worker';
 import { keepHeapSmall } from '../src/cli/heap.js';
 import type { LocalSecrets } from '../src/local/secrets.js';
 import { WORKER_LIMITS } from '../src/worker/limits.js';
-import { observedRefund, refund } from './actions.js';
+import { limitedRefund, observedRefund, refund } from './actions.js';
 import { serveParent } from './child.js';
 import { ownCpuMs } from './cpu.js';
 
@@ -41,7 +41,11 @@ async function create({ address, taskQueue, guarded }: WorkerSettings): Promise<
   const { workerApiKey: apiKey, workspaceId, publicKey } = workspace;
   const core = new CoreClient({ url: guarded.coreUrl, apiKey, workspaceId, publicKeys: [publicKey] });
   const observe = async () => ({ observer: 'bench', reference: 're_1', outcome: 'succeeded' as const });
-  const actions = [refund.implement({ execute }), observedRefund.implement({ execute, observe })];
+  const actions = [
+    refund.implement({ execute }),
+    limitedRefund.implement({ execute }),
+    observedRefund.implement({ execute, observe }),
+  ];
   const { chainChecks } = guarded;
   return createWorker({ connection, taskQueue, actions, core, payloadKeys, executionKey, trustedKeys, chainChecks });
 }

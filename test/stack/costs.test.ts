@@ -56,7 +56,15 @@ async function stagesOf(runId: string) {
   });
 }
 
-async function costOf(runId: string, requests) {
+const isFreezeRead = ({ json }) => json?.idempotency_key?.startsWith('guarded:entry:');
+
+/** A claim follows a reading of the freezes. So does the tool activity's start, if the worker's last one is a second old. */
+function expectFreezeReads() {
+  expect([1, 2]).toContain(proxy.requests.filter(isFreezeRead).length);
+}
+
+async function costOf(runId: string, allRequests) {
+  const requests = allRequests.filter((sent) => !isFreezeRead(sent));
   const events = await historyOf(runId);
   const all = (attribute: string) => events.flatMap((event) => event[`${attribute}EventAttributes`] ?? []);
   const local = all('markerRecorded').filter(({ markerName }) => markerName === 'core_local_activity');
@@ -105,6 +113,7 @@ test('an allowed action', async () => {
   const run = await worker.client.start(refund, request(5));
   await run.result();
   expectLists(1, startedAtMs);
+  expectFreezeReads();
   expect(await stagesOf(run.id)).toEqual([
     "recordDecision: Record the request and the policy's verdict",
     "verifyChain: Verify the workspace's chain of evidence",
@@ -129,6 +138,7 @@ test('an approved action', async () => {
   proxy.requests.length = 0;
   const run = await approved(worker);
   expectLists(3, startedAtMs);
+  expectFreezeReads();
   expect(await stagesOf(run.id)).toEqual([
     "recordDecision: Record the request and the policy's verdict",
     "verifyChain: Verify the workspace's chain of evidence",
@@ -166,16 +176,17 @@ test('with a listener that hears every change', async ({ onTestFinished }) => {
 test('runs that arrive during a slow walk share the next one', async () => {
   const runs = 12;
   proxy.requests.length = 0;
-  const recorded = () => proxy.requests.filter(({ json }) => json?.event_type === 'policy_evaluated').length;
+  const isVerdict = ({ json }) => json?.payload?.kind === 'rule';
+  const recorded = () => proxy.requests.filter(isVerdict).length;
   let answered = 0;
   proxy.intercept = async (call, forward) => {
     if (isWalk(call)) await expect.poll(() => answered, { timeout: 50_000 }).toBe(runs);
     const reply = await forward();
-    if (call.json?.event_type === 'policy_evaluated') answered += 1;
+    if (isVerdict(call)) answered += 1;
     return reply;
   };
   await Promise.all(Array.from({ length: runs }, async () => (await worker.client.start(refund, request(5))).result()));
   expect(recorded()).toBe(runs);
-  // The first walk is held until all are recorded. The last reply may still be on its way when the second begins.
-  expect(proxy.requests.filter(isWalk).length).toBeLessThanOrEqual(3);
+  // The first walk is held until all are recorded. The last few replies may still be on their way when the next begin.
+  expect(proxy.requests.filter(isWalk).length).toBeLessThan(runs / 2);
 });

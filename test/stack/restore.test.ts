@@ -9,7 +9,7 @@ import { startCoreServer } from 'guarded-actions/core-server';
 import { verifyBundle } from 'guarded-actions/evidence';
 import { afterAll, describe, expect, test } from 'vitest';
 import { startEmbeddedCore } from '../../src/core-server/embedded.js';
-import { payout, providerTool, refund, reviewer } from '../support/actions.js';
+import { payout, providerTool, refund, refundsPolicy, reviewer } from '../support/actions.js';
 import { createDatabase, noPostgres, postgresProgram } from '../support/postgres.js';
 import { addWorker, eventually, reaches, request, useStack } from '../support/stack.js';
 import { guarded, useScratch } from '../unit/cli/harness.js';
@@ -61,17 +61,30 @@ async function onSqlite() {
 const shows = (handle, expected: object) =>
   eventually(async () => expect(await handle.status()).toMatchObject(expected));
 const HELD = { status: 'held', code: 'CORE_ROLLED_BACK' };
+const limits = [{ id: 'all', amount: 'facts.amount', max: 1_000_000, over: 'block' }] as const;
+const limitedPolicy = { ...refundsPolicy, rule: { ...refundsPolicy.rule, limits } };
 
 function useRestorable(startCore: typeof onSqlite | typeof onPostgres) {
   const world = {} as any;
   afterAll(() => world.core?.close());
   const fixture = useStack(async () => {
     world.core = await startCore();
-    return { worker: false, core: { url: world.core.url, platformKey: world.core.platformKey } };
+    return {
+      worker: false,
+      policies: [limitedPolicy],
+      core: { url: world.core.url, platformKey: world.core.platformKey },
+    };
   });
   return Object.assign(world, {
     fixture,
     calls: async ({ id }) => (await fixture.provider.calls(id)).length,
+    used: async () => (await fixture.stack.reviews.limitTotal({ policy: 'refunds', limit: 'all' })).used,
+    /** However often recovery has run, it has left one freeze. */
+    async thaw() {
+      const freezes = await fixture.stack.reviews.freezes();
+      expect(freezes).toMatchObject([{ source: 'recovery' }]);
+      await fixture.stack.reviews.thaw(freezes[0].id, { reviewer: reviewer('admin'), reason: 'Checked' });
+    },
     startWorker: (taskQueue?: string, more = {}) =>
       addWorker(fixture.stack, {
         taskQueue,
@@ -186,6 +199,8 @@ describe.skipIf(noPostgres)(
         stdout: expect.stringContaining('Nothing to recover'),
       });
 
+      await shows(fresh, { status: 'held', code: 'FROZEN' });
+      await world.thaw();
       await fresh.result();
       await shows(untouched, { status: 'cancelled' });
       expect((await paid.result()).receipt).toEqual(paid.before.receipt);
@@ -272,6 +287,8 @@ describe('a copy of the embedded Core', () => {
 
     // The plan of a second recovery is empty.
     expect((await world.recover('--force --yes --json')).json).toMatchObject({ recovered: true, runs: [] });
+    expect(await world.used()).toBe(10);
+    await world.thaw();
     await (await client.start(refund, request(10))).result();
   });
 
@@ -320,6 +337,7 @@ describe('a copy of the embedded Core', () => {
     const back = await world.startWorker(away.taskQueue);
     onTestFinished(back.stop);
     await lostVote;
+    await world.thaw();
     await back.reviews.approve(waiting.id, vote);
     await waiting.result();
 

@@ -41,7 +41,7 @@ export function useProxiedStack({ actions, worker: tuning, coreTimeout = '30 sec
       const forwardAndNote = async (json?: unknown) => {
         const reply = await forward(json);
         if (sent.path === '/api/v1/decisions' && reply.status === 200)
-          runsByDecision.set(JSON.parse(reply.body).event.decision_id, sent.json.input.run);
+          runsByDecision.set(JSON.parse(reply.body).event.decision_id, sent.json.input?.run);
         return reply;
       };
       const fault = faults.get(runOf(sent) ?? 'workspace');

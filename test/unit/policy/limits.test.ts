@@ -145,7 +145,7 @@ cases:
 });
 
 describe('a new version', () => {
-  const after =
+  const publishing =
     (limit: object, published = [policyWith([daily]), policyWith([], { version: '2' })]) =>
     () =>
       assertLimitsKeepMeaning(policyWith([{ ...daily, ...limit }], { version: '3' }), published);
