@@ -1,7 +1,8 @@
-import { evidenceState } from '../authority/evidence-state.js';
+import { evidenceState, toVote } from '../authority/evidence-state.js';
 import type { GateResult } from '../authority/gate.js';
 import { type DecisionRecord, isRequestOfNewerFormat, readRecord, timeOf } from '../authority/record.js';
 import { replayGate } from '../authority/replay.js';
+import { reviewsOf } from '../authority/reviews.js';
 import { fenceOf } from '../authority/standing.js';
 import { verifyAttestation } from '../evidence/attestation.js';
 import type { VerifiedEvent } from '../evidence/event.js';
@@ -38,6 +39,8 @@ export interface Audit {
   objection?: ErrorCode | 'policy' | 'review' | 'chain';
   /** The people whose approvals the gate counted. Empty when the policy needed none, or the call is not authorised. */
   approvers: Vote[];
+  /** The same, but for a run that was not authorised, the approvals that it had collected. Present with `run`. */
+  approvedBy?: Vote[];
   /** How many events claim the call, trusted or not. */
   claims: number;
   /** Whether there is one claim, and it is a trusted worker's. */
@@ -62,18 +65,14 @@ export function auditEvents(events: readonly VerifiedEvent[], trust: Trust): Aud
   if (!record || !run) return noAudit('not_guarded');
 
   const replay = replayGate(events, trust);
+  const gated = replay?.result === 'allow' ? replay.approvals : undefined;
   const claims = countClaims(events, record);
   const { authority = null, proposed_action: facts = null } = record.created.payload;
   return {
     authorised: replay?.result === 'allow',
     ...(fenceOf(record) ? { finding: 'fenced' } : judge(replay, claims)),
-    approvers: (replay?.result === 'allow' ? replay.approvals : []).map(
-      ({ statement: { reviewer, reason }, event }) => ({
-        reviewer,
-        at: new Date(timeOf(event)).toISOString(),
-        reason,
-      }),
-    ),
+    approvers: (gated ?? []).map(toVote),
+    approvedBy: (gated ?? [...new Set(reviewsOf(record).flatMap(({ counted }) => counted))]).map(toVote),
     claims,
     claimedOnce: claims === 1 && replay !== undefined,
     run,

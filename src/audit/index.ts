@@ -1,6 +1,9 @@
 export { canonicalJson } from '../evidence/canonical-json.js';
 export type { TrustedKey, TrustedKeys } from '../evidence/trust.js';
 export type { Audit, AuditFinding } from './audit.js';
+export { type BacktestedRun, type BacktestOptions, type BacktestReport, backtestPolicy } from './backtest/backtest.js';
+export type { Ruling } from './backtest/ruling.js';
+export { type ArchiveCsv, archiveToCsv } from './csv.js';
 export { createDisclosure, type Disclosure } from './disclosure.js';
 export type { BundleFailure, BundleFailureCode, BundleWarning } from './findings.js';
 export { renderReport } from './page/render.js';
@@ -8,5 +11,8 @@ export type { ArchiveSource } from './period/lines.js';
 export { renderArchiveReport } from './period/render.js';
 export type { ArchivedRun, ArchiveFinding, ArchivePeriod, ArchiveReport } from './period/report.js';
 export { type VerifyArchiveOptions, verifyArchive } from './period/verify-archive.js';
+export type { ReadRunsOptions, VerifiedArchive } from './read-runs.js';
 export type { BundleReport } from './report.js';
+export type { Discrepancy } from './statement/compare.js';
+export { type MatchOptions, type MatchReport, matchStatement } from './statement/match.js';
 export { type VerifyOptions, verifyBundle } from './verify.js';

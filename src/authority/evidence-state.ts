@@ -28,7 +28,7 @@ export function tenantOf({ created }: DecisionRecord): string | undefined {
   return authoritySchema.safeParse(created.payload.authority).data?.acting_for;
 }
 
-function toVote({
+export function toVote({
   statement,
   event,
 }: {

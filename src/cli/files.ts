@@ -1,4 +1,4 @@
-import { createReadStream } from 'node:fs';
+import { createReadStream, existsSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { GuardedError } from '../protocol/errors.js';
@@ -84,7 +84,7 @@ export interface WriteOptions {
 export async function writeOut(
   context: Context,
   path: string,
-  content: string | Uint8Array,
+  content: string | Uint8Array | Iterable<string>,
   { secret, replace }: WriteOptions = {},
 ): Promise<boolean> {
   const target = context.path(path);
@@ -96,6 +96,20 @@ export async function writeOut(
     const { code, syscall } = error as NodeJS.ErrnoException;
     if (code === 'EEXIST' && syscall === 'open') return false;
     throw fileError('write', path, error);
+  }
+}
+
+/** For a command with `--out` and `--force`, before it starts its work. It never replaces one of its `inputs`. */
+export function assertWritable(
+  context: Context,
+  { out, force }: { out: string; force?: boolean },
+  inputs: string[] = [],
+): void {
+  if (inputs.some((input) => context.path(input) === context.path(out))) {
+    throw new GuardedError('USAGE', `--out would overwrite ${out}. Name another file.`);
+  }
+  if (!force && existsSync(context.path(out))) {
+    throw new GuardedError('FILE_EXISTS', `${out} exists. Pass --force to replace it, or another --out.`);
   }
 }
 

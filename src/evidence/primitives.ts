@@ -1,4 +1,4 @@
-// What verifying needs from Node. The verifier's HTML page is bundled with `audit/browser/primitives.ts` in its place.
+// What verifying needs from Node. The verifier's HTML page is bundled with `browser/primitives.ts` in its place.
 
 import { createPublicKey, hash, verify } from 'node:crypto';
 

@@ -63,7 +63,7 @@ function verdictOf(rule: ParsedRule, input: PolicyInput): Verdict {
   }
 }
 
-function variablesOf({ facts, authority, agent, context }: PolicyInput): Record<string, object> {
+export function variablesOf({ facts, authority, agent, context }: PolicyInput): Record<string, object> {
   return { facts, authority: { ...authority, scope: authority.scope ?? [] }, agent, context };
 }
 

@@ -16,6 +16,7 @@ export const ERROR_CODES = [
   // Requests that never become a decision
   'INVALID_REQUEST',
   'INVALID_JSON',
+  'INVALID_STATEMENT',
   'INVALID_ARGUMENTS',
   'INVALID_OPERATION_ID',
   'LIMIT_EXCEEDED',

@@ -1,6 +1,7 @@
 import { createHash, createPublicKey, generateKeyPairSync } from 'node:crypto';
 import * as noble from '@noble/ed25519';
 import { describe, expect, test } from 'vitest';
+import { importPublicKey as importInBrowser } from '../../src/browser/primitives.js';
 import { generateSigningKey, readPublicKey, readSigningKey } from '../../src/evidence/keys.js';
 
 const { BASE, ZERO } = noble.Point;
@@ -45,12 +46,15 @@ function sign({ key = publicBytes, r = nonce, commitment = BASE.multiply(nonce).
 
 async function verdicts(key, signature) {
   const strict = await noble.verifyAsync(signature, message, key, { zip215: false });
+  let ours: boolean;
   try {
-    return { ours: readPublicKey(toPem(key), 'key').verify(message, signature.toString('base64')), strict };
+    ours = readPublicKey(toPem(key), 'key').verify(message, signature.toString('base64'));
   } catch (error) {
     expect(error).toEqual(invalidKey);
     return { ours: false, strict };
   }
+  expect(importInBrowser(toPem(key)).verify(message, signature.toString('base64')), 'in a browser').toBe(ours);
+  return { ours, strict };
 }
 
 describe('one verdict with @noble/ed25519 in strict mode', () => {

@@ -5,7 +5,7 @@ import { transformSync } from 'esbuild';
 import { expect, test } from 'vitest';
 
 const LAYERS = [
-  ['cli'],
+  ['cli', 'browser'],
   ['local'],
   ['adapters', 'server', 'core-server'],
   ['index.ts'],

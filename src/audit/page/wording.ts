@@ -63,9 +63,9 @@ const OBJECTIONS: Partial<Record<NonNullable<Audit['objection']>, string>> = {
   POLICY_EVIDENCE_MISSING: 'there was no trusted policy decision',
 };
 
-/** The approvals that the gate counted for an authorised call, and for any other run those that it had collected. */
-export function approvalsToShow({ authorised, approvers, run }: Audit): Vote[] {
-  return authorised ? approvers : (run?.review?.approvedBy ?? []);
+/** A report that 0.1.0 saved has only `approvers`. */
+export function approvalsToShow({ approvers, approvedBy = approvers }: Audit): Vote[] {
+  return approvedBy;
 }
 
 export function authorityAnswer(audit: Audit | undefined): Answer {

@@ -33,6 +33,7 @@ export function judgeRun(events: readonly ArchivedEvent[], trust: Trust, asOfMs:
     finding: audit.finding,
     objection: audit.objection,
     approvers: audit.approvers,
+    approvedBy: audit.approvedBy ?? [],
     requestedInPeriod: isInPeriod(record.created.id),
     calledInPeriod: isInPeriod(record.claim?.event.id),
     lastEventAt: new Date(timeOf(events.at(-1) ?? record.created)).toISOString(),

@@ -13,8 +13,10 @@ export interface ArchivedRun extends Pick<Audit, 'finding' | 'objection'> {
   request: { agent: Json; authority: Json; model: Json; facts: JsonObject };
   /** What the policy said, or its external engine. Absent if no trusted key recorded that. */
   verdict?: Verdict;
-  /** The approvals that the gate counted for the call. `state.review` has those of a run that was not called. */
+  /** The approvals that the gate counted for the call. */
   approvers: Vote[];
+  /** The same, but for a run that was not authorised, the approvals that it had collected. */
+  approvedBy: Vote[];
   /** False for a run that began earlier, and is here because something happened to it in the period. */
   requestedInPeriod: boolean;
   /** Whether its tool was, or may have been, called in the period. */

@@ -110,12 +110,12 @@ function factsCell(facts: JsonObject): Markup {
   return lines(...shown, entries.length > MAX_FACTS ? muted(`and ${entries.length - MAX_FACTS} more`) : undefined);
 }
 
-function authorityCell({ state: { policy, review, rejectedBy }, approvers }: ArchivedRun): Markup {
+function authorityCell({ state: { policy, rejectedBy }, approvedBy }: ArchivedRun): Markup {
   const vote = (verb: string, { reviewer, at }: Vote): Cell =>
     html`${verb} by ${text(reviewer.id)} ${muted(moment(at))}`;
   return lines(
     policy && html`${text(policy.id)}, version ${text(policy.version)}`,
-    ...(approvers.length > 0 ? approvers : (review?.approvedBy ?? [])).map((approval) => vote('Approved', approval)),
+    ...approvedBy.map((approval) => vote('Approved', approval)),
     rejectedBy && vote('Rejected', rejectedBy),
   );
 }

@@ -1,4 +1,4 @@
-import { createWriteStream, existsSync } from 'node:fs';
+import { createWriteStream } from 'node:fs';
 import { mkdir, rename, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { describePeriod } from '../../audit/period/wording.js';
@@ -6,7 +6,7 @@ import { type ExportArchiveOptions, type ExportedArchive, exportArchive } from '
 import type { GuardedClient } from '../../client/guarded-client.js';
 import { GuardedError } from '../../protocol/errors.js';
 import type { Context } from '../context.js';
-import { fileError } from '../files.js';
+import { assertWritable, fileError } from '../files.js';
 import { ProgressBar } from '../progress-bar.js';
 import { coreOf } from '../settings/keys.js';
 import { Settings } from '../settings/settings.js';
@@ -20,21 +20,27 @@ interface ExportFlags {
 
 export async function exportPeriod(context: Context, { since, until, out, force }: ExportFlags): Promise<void> {
   const { terminal } = context;
-  if (!force && existsSync(context.path(out))) {
-    throw new GuardedError('FILE_EXISTS', `${out} exists. Pass --force to replace it, or another --out.`);
-  }
-  const core = await coreOf(await Settings.of(context, 'auditor'));
-  const client = (await core.info()).exportsArchives ? undefined : await connectToTemporal(context);
-  const bar = new ProgressBar(terminal.streams.stderr, 'Exporting');
-  const onProgress = bar.update.bind(bar);
-  const archive = await writeArchive(context, out, { core, client, since, until, onProgress }).finally(() =>
-    bar.clear(),
-  );
+  assertWritable(context, { out, force });
+  const archive = await exportToFile(await Settings.of(context, 'auditor'), out, { since, until });
   terminal.result({ file: out, ...archive }, [
     `Wrote ${out}: ${describePeriod(archive)}.`,
     archive.chain ? chainLine(archive, archive.chain.events) : FROM_TEMPORAL,
     `Check it with: guarded verify ${out} --key core-public-key.pem --trust trusted-keys.json`,
   ]);
+}
+
+export async function exportToFile(
+  settings: Settings,
+  out: string,
+  period: Pick<ExportArchiveOptions, 'since' | 'until'>,
+): Promise<ExportedArchive> {
+  const { context } = settings;
+  const core = await coreOf(settings);
+  const client = (await core.info()).exportsArchives ? undefined : await connectToTemporal(context);
+  const bar = new ProgressBar(context.terminal.streams.stderr, 'Exporting');
+  return writeArchive(context, out, { core, client, ...period, onProgress: bar.update.bind(bar) }).finally(() =>
+    bar.clear(),
+  );
 }
 
 const FROM_TEMPORAL =

@@ -1,5 +1,5 @@
-import { type BundleReport, renderArchiveReport, renderReport, verifyBundle } from '../../audit/index.js';
 import { BUNDLE_LIMITS } from '../../audit/limits.js';
+import { renderReport } from '../../audit/page/render.js';
 import {
   type Answer,
   approvalsToShow,
@@ -9,6 +9,9 @@ import {
   headline,
 } from '../../audit/page/wording.js';
 import { isArchive } from '../../audit/period/lines.js';
+import { renderArchiveReport } from '../../audit/period/render.js';
+import type { BundleReport } from '../../audit/report.js';
+import { verifyBundle } from '../../audit/verify.js';
 import { GuardedError } from '../../protocol/errors.js';
 import { archiveLines } from '../archive-text.js';
 import type { Context } from '../context.js';

@@ -1,5 +1,19 @@
-import type { Command } from 'commander';
-import { type Run, withConnection } from './declare.js';
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { type Run, repeated, wholeNumber, withConnection } from './declare.js';
+
+function conditions(text: string, earlier: Array<[string, string]> = []): Array<[string, string]> {
+  const [, column, value] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
+  if (column === undefined || value === undefined)
+    throw new InvalidArgumentError('Expected COLUMN=VALUE, such as type=refund.');
+  return [...earlier, [column, value]];
+}
+
+function withArchive(command: Command): Command {
+  return command
+    .argument('<archive>', 'from `guarded audit export`; it is verified first')
+    .requiredOption('--key <file>', "Core's public keys in PEM; repeatable", repeated)
+    .requiredOption('--trust <file>', 'the trusted keys');
+}
 
 export function declareAuditCommands(program: Command, run: Run): void {
   const audit = program.command('audit').description("export a period's evidence, and examine it");
@@ -13,4 +27,42 @@ export function declareAuditCommands(program: Command, run: Run): void {
       .requiredOption('-o, --out <file>', 'such as december.jsonl.gz')
       .option('--force', 'replace a file that exists'),
   ).action(run(() => import('../commands/audit-export.js'), 'exportPeriod'));
+
+  withArchive(audit.command('csv').description("write an archive's runs for a spreadsheet, one in each row"))
+    .option('-o, --out <file>', '(default: standard output)')
+    .option('--force', 'replace a file that exists')
+    .action(run(() => import('../commands/audit-csv.js'), 'writeCsv'));
+
+  withArchive(
+    audit.command('match').description("compare an archive with a provider's statement: 1 on any discrepancy"),
+  )
+    .argument('<statement>', 'the CSV file')
+    .requiredOption('--reference-column <name>', 'the column that identifies each effect')
+    .addOption(
+      new Option('--by <id>', 'what that column holds (default: reference)').choices([
+        'reference',
+        'operation',
+        'idempotency-key',
+      ]),
+    )
+    .option('--amount-column <name>', 'compare amounts too, without their sign')
+    .option('--currency-column <name>', 'compare with the fact `currency` too')
+    .addOption(
+      new Option('--decimal <mark>', "the statement's decimal mark, where its amounts leave a doubt").choices([
+        '.',
+        ',',
+      ]),
+    )
+    .option('--amount-fact <name>', "the fact that holds a run's amount (default: amount)")
+    .option('--fact-decimals <digits>', '2 for a fact in cents beside a statement in dollars', wholeNumber(0, 18))
+    .option('--where <column=value>', 'only such rows; repeatable', conditions)
+    .option('--action <name>', "only this action's runs; repeatable", repeated)
+    .action(run(() => import('../commands/audit-match.js'), 'match'));
+
+  audit
+    .command('verifier')
+    .description('write the verifier as one HTML file, which works offline in a browser')
+    .option('-o, --out <file>', 'where to write it', 'verifier.html')
+    .option('--force', 'replace a file that exists')
+    .action(run(() => import('../commands/audit-verifier.js'), 'writeVerifier'));
 }

@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
-import { type Run, withConnection, withDir } from './declare.js';
+import { type Run, repeated, withConnection, withDir } from './declare.js';
 
 const FILES = ['[files...]', 'policy files in YAML or JSON (default: those in policies/)'] as const;
 
 export function declarePolicyCommands(program: Command, run: Run): void {
-  const policy = program.command('policy').description('check, test, publish and list policies');
+  const policy = program.command('policy').description('check, test, backtest, publish and list policies');
   const offline = () => import('../commands/policy-check.js');
   const registry = () => import('../commands/policy-registry.js');
 
@@ -18,6 +18,18 @@ export function declarePolicyCommands(program: Command, run: Run): void {
     .description('run their cases')
     .argument(...FILES)
     .action(run(offline, 'test'));
+  withConnection(
+    policy
+      .command('backtest')
+      .description('try a draft on the recorded runs, limits included, and say which would change')
+      .argument('<file>', 'the draft, in YAML or JSON')
+      .option('--since <date>', 'the first day in UTC, or a time with its zone; needed without --archive')
+      .option('--until <date>', 'the last day, or the first moment to leave out (default: now)')
+      .option('--action <name>', "try this action's runs (default: those under the draft's ID); repeatable", repeated)
+      .option('--archive <file>', 'read the runs from this file, and not from Core')
+      .option('--key <file>', "with --archive: Core's public keys in PEM; repeatable", repeated)
+      .option('--trust <file>', 'with --archive: the trusted keys'),
+  ).action(run(() => import('../commands/policy-backtest.js'), 'backtest'));
   withConnection(
     policy
       .command('publish')

@@ -1,7 +1,7 @@
 import type { CelEnv, CelFunc, CelInput, CelResult } from '@bufbuild/cel';
 import * as cel from '@bufbuild/cel';
 import { isObject } from '../../protocol/json.js';
-import { checkExpression } from './check.js';
+import { type CheckedExpression, checkExpression } from './check.js';
 import { addMeters, MAX_STEPS, meterFunctions, withBudget } from './cost.js';
 
 export interface Expression {
@@ -15,7 +15,10 @@ let environment: CelEnv | undefined;
 
 /** `variables` are those that it may read, by default all. Throws `ExpressionError`. */
 export function compileExpression(source: string, variables?: string[]): Expression {
-  const { expr, fields } = checkExpression(source, variables);
+  return planExpression(checkExpression(source, variables));
+}
+
+export function planExpression({ expr, fields }: CheckedExpression): Expression {
   addMeters(expr);
   environment ??= cel.celEnv({ funcs: [...numberFunctions(), ...meterFunctions()] });
   return { run: cel.plan(environment, expr), fields };

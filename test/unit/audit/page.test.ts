@@ -38,13 +38,21 @@ test('a forged approval is flagged, and its author is not shown as an approver',
   expect(page).not.toContain('forger');
 });
 
+const OVER_LIMIT = {
+  purpose: 'over_limit',
+  limit: { id: 'daily', amount: '250', used: '400', max: '500' },
+  review: { approvals: 1, excludeRequester: false },
+};
+
 test.each([
   ['expired', (run) => run.say('incident_flagged', 'execution', { purpose: 'close', status: 'expired' })],
   ['is still waiting', (run) => run],
+  ['then went over a limit', (run) => run.approve('reviewer-2').say('telemetry_ingested', 'execution', OVER_LIMIT)],
   ['was started too early', (run) => run.claim()],
 ])('the page of a run that %s names who had approved it', (_, end) => {
   const page = renderReport(end(guardedRun().approve('reviewer-1').approve('requester-1')).verify());
-  expect(page.match(/Approved by.*/g)).toEqual([expect.stringContaining('reviewer-1')]);
+  expect(page).toMatch(/Approved by.*reviewer-1/);
+  expect(page).not.toMatch(/Approved by.*requester-1/);
 });
 
 test("the worker's notes in Core's review slot are not flagged", () => {

@@ -1,0 +1,124 @@
+// An archive as a spreadsheet, with one row for each run.
+
+import { stringify } from 'csv-stringify/sync';
+import type { Json, JsonObject } from '../protocol/json.js';
+import { revealText } from '../protocol/text.js';
+import type { ArchiveSource } from './period/lines.js';
+import type { ArchivedRun } from './period/report.js';
+import { isRedacted, type ReadRunsOptions, readRuns, type VerifiedArchive } from './read-runs.js';
+
+export interface ArchiveCsv {
+  archive: VerifiedArchive;
+  runs: number;
+  /** The file in pieces, for `writeFile` or `pipeline`. It can be read once. */
+  chunks: Iterable<string>;
+}
+
+type Cell = string | number | undefined;
+
+/** A key of the facts can come from a model's arguments, so there may be any number of them. */
+const MAX_FACT_COLUMNS = 100;
+const ROWS_IN_CHUNK = 500;
+/** Without it, Excel reads UTF-8 as a legacy encoding. */
+const BYTE_ORDER_MARK = '\uFEFF';
+
+const yesOrNo = (flag: boolean): string => (flag ? 'yes' : 'no');
+
+/** Scripts and spreadsheets find these by name, so a name never changes. */
+const COLUMNS: Record<string, (run: ArchivedRun) => Cell> = {
+  run: ({ state }) => state.id,
+  action: ({ state }) => state.action,
+  operation: ({ state }) => state.operationId,
+  requested_at: ({ state }) => state.createdAt,
+  agent: ({ state }) => state.agentId,
+  acting_for: ({ state }) => state.actingFor,
+  requested_by: ({ state }) => state.requestedBy?.id,
+  policy: ({ state }) => state.policy?.id,
+  policy_version: ({ state }) => state.policy?.version,
+  verdict: ({ verdict }) => verdict?.effect,
+  verdict_reason: ({ verdict }) => verdict?.reason,
+  over_limits: ({ state }) => state.limits?.flatMap(({ id, over }) => (over ? id : [])).join('\n'),
+  approved_by: ({ approvedBy }) => approvedBy.map(({ reviewer }) => reviewer.id).join('\n'),
+  approved_at: ({ approvedBy }) => approvedBy.map(({ at }) => at).join('\n'),
+  rejected_by: ({ state }) => state.rejectedBy?.reviewer.id,
+  rejected_at: ({ state }) => state.rejectedBy?.at,
+  status: ({ state }) => state.status,
+  reason: ({ state }) => state.reason ?? state.code,
+  authority: ({ finding }) => finding,
+  called_at: ({ state }) => state.claim?.at,
+  called_in_period: ({ calledInPeriod }) => yesOrNo(calledInPeriod),
+  reference: ({ state }) => state.receipt?.reference,
+  resolved_by: ({ state }) => state.resolvedBy?.reviewer.id,
+  outcome: ({ state }) => state.outcome,
+  idempotency_key: ({ state }) => state.claim?.idempotencyKey,
+  decision: ({ state }) => state.decisionId,
+};
+
+// A spreadsheet that is set to another separator starts a cell after a semicolon, a tab or a line break too.
+const BEFORE_FORMULA = /(^|[;\t\n])(?=[ "]*[=+\-@＝＋－＠])/g;
+/** A spreadsheet would drop the leading zeros of these, round them, or show them with an exponent. */
+const CHANGED_AS_NUMBER = /^(0\d+|\d{12,}|\d+e\d+)$/i;
+
+function asText(text: string): string {
+  return CHANGED_AS_NUMBER.test(text) ? `'${text}` : revealText(text).replace(BEFORE_FORMULA, "$1'");
+}
+
+function toCsv(cells: Cell[]): string {
+  const safe = cells.map((cell) => (typeof cell === 'string' ? asText(cell) || undefined : cell));
+  return stringify([safe], { quoted_string: true, eof: false });
+}
+
+function factCell(value: Json | undefined): Cell {
+  if (isRedacted(value)) return `withheld, SHA-256 ${value.sha256}`;
+  return typeof value === 'object' || typeof value === 'boolean' ? JSON.stringify(value) : value;
+}
+
+/** A cell for each of the names, and one for all the other facts. */
+function factCells(facts: JsonObject, names: string[]): Cell[] {
+  const others = Object.entries(facts).filter(([name]) => !names.includes(name));
+  const named = names.map((name) => (Object.hasOwn(facts, name) ? facts[name] : undefined));
+  return [...named, others.length > 0 ? Object.fromEntries(others) : undefined].map(factCell);
+}
+
+/** Holds the rows as text until the archive has been verified, and the columns of its facts are known. */
+export class RunSheet {
+  readonly #rows: Array<{ requestedAtMs: number; fixed: string; facts: string }> = [];
+  readonly #factCounts = new Map<string, number>();
+
+  get size(): number {
+    return this.#rows.length;
+  }
+
+  add(run: ArchivedRun): void {
+    const { facts } = run.request;
+    for (const name of Object.keys(facts)) this.#factCounts.set(name, (this.#factCounts.get(name) ?? 0) + 1);
+    const fixed = toCsv(Object.values(COLUMNS).map((column) => column(run)));
+    this.#rows.push({ requestedAtMs: Date.parse(run.state.createdAt ?? ''), fixed, facts: JSON.stringify(facts) });
+  }
+
+  *chunks(): Generator<string> {
+    const commonestFirst = [...this.#factCounts].sort(([, left], [, right]) => right - left).map(([name]) => name);
+    const names = commonestFirst.slice(0, MAX_FACT_COLUMNS).sort();
+    const factHeaders = [
+      ...names.map((name) => `facts.${name}`),
+      ...(names.length < commonestFirst.length ? ['other_facts'] : []),
+    ];
+    yield `${BYTE_ORDER_MARK}${toCsv([...Object.keys(COLUMNS), ...factHeaders])}\r\n`;
+
+    this.#rows.sort((left, right) => left.requestedAtMs - right.requestedAtMs);
+    for (let at = 0; at < this.#rows.length; at += ROWS_IN_CHUNK) {
+      const lines = this.#rows.slice(at, at + ROWS_IN_CHUNK).map(({ fixed, facts }) => {
+        const cells = factCells(JSON.parse(facts), names).slice(0, factHeaders.length);
+        return cells.length > 0 ? `${fixed},${toCsv(cells)}\r\n` : `${fixed}\r\n`;
+      });
+      yield lines.join('');
+    }
+  }
+}
+
+/** Verifies an archive, and gives its runs as CSV in the order of their requests. Throws `EVIDENCE_INVALID`. */
+export async function archiveToCsv(source: ArchiveSource, options: ReadRunsOptions): Promise<ArchiveCsv> {
+  const sheet = new RunSheet();
+  const archive = await readRuns(source, options, (run) => sheet.add(run));
+  return { archive, runs: sheet.size, chunks: sheet.chunks() };
+}

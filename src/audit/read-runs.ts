@@ -1,0 +1,45 @@
+// What `archiveToCsv`, `matchStatement` and `backtestPolicy` share: no result comes from an archive that is invalid.
+
+import type { TrustedKeys } from '../evidence/trust.js';
+import { GuardedError } from '../protocol/errors.js';
+import { isObject } from '../protocol/json.js';
+import type { ArchiveSource } from './period/lines.js';
+import type { ArchivedRun, ArchivePeriod, ArchiveReport } from './period/report.js';
+import { type VerifyArchiveOptions, verifyArchive } from './period/verify-archive.js';
+
+export interface ReadRunsOptions extends Pick<VerifyArchiveOptions, 'publicKey' | 'publicKeys' | 'onProgress'> {
+  /** Whose attestations count. They alone say what became of a run. */
+  trustedKeys: TrustedKeys;
+}
+
+/** The archive behind a result, as `verifyArchive` found it. */
+export interface VerifiedArchive extends Pick<ArchiveReport, 'warnings'> {
+  verdict: 'valid' | 'partial';
+  period: ArchivePeriod;
+  sha256: string;
+  /** How many things in it an auditor must look into. `verifyArchive` lists them. */
+  findingCount: number;
+}
+
+/** Throws `EVIDENCE_INVALID`, perhaps after some calls of `onRun`. */
+export async function readRuns(
+  source: ArchiveSource,
+  { publicKey, publicKeys, trustedKeys, onProgress }: ReadRunsOptions,
+  onRun: (run: ArchivedRun) => void,
+): Promise<VerifiedArchive> {
+  const report = await verifyArchive(source, { publicKey, publicKeys, trustedKeys, onProgress, onRun });
+  const { verdict, failures, warnings, period, sha256, audit } = report;
+  if (verdict !== 'invalid' && period && sha256 && audit) {
+    return { verdict, warnings, period, sha256, findingCount: audit.findingCount };
+  }
+  const causes = failures.map(({ code, message }) => `${code}: ${message}`);
+  throw new GuardedError(
+    'EVIDENCE_INVALID',
+    ['The archive is invalid, so nothing was read from it.', ...causes].join('\n'),
+  );
+}
+
+/** What Core stores in place of a value whose key it takes for sensitive. The hash is not salted. */
+export function isRedacted(value: unknown): value is { redacted: true; sha256: string; type: string } {
+  return isObject(value) && value.redacted === true && typeof value.sha256 === 'string';
+}

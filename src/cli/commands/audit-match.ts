@@ -1,0 +1,80 @@
+import { counted, describePeriod, figure } from '../../audit/period/wording.js';
+import type { Discrepancy } from '../../audit/statement/compare.js';
+import { type MatchOptions, type MatchReport, matchStatement } from '../../audit/statement/match.js';
+import { MAX_STATEMENT_BYTES } from '../../audit/statement/table.js';
+import { clipText } from '../../protocol/text.js';
+import { firstFew, noteArchive, readBothKeyFlags, withArchive } from '../archive-results.js';
+import type { Context } from '../context.js';
+import type { KeyFlags } from '../evidence-files.js';
+import { EXIT, type ExitCode } from '../exit-codes.js';
+import { readBytes } from '../files.js';
+import { fields, table } from '../terminal.js';
+
+interface MatchFlags extends KeyFlags, Omit<MatchOptions, 'where' | 'trustedKeys'> {
+  where?: Array<[column: string, value: string]>;
+  action?: string[];
+}
+
+const TITLES: Record<Discrepancy['code'], string> = {
+  EFFECT_WITHOUT_RUN: 'Effects with no run',
+  EFFECT_NOT_EXECUTED: 'Effects whose run was not executed',
+  EFFECT_UNAUTHORISED: 'Effects without authority',
+  DOUBLE: 'Doubles',
+  AMOUNT_DIFFERS: 'Differing amounts',
+  RUN_WITHOUT_EFFECT: 'Executed runs with no effect',
+};
+
+export async function match(context: Context, file: string, statement: string, flags: MatchFlags): Promise<ExitCode> {
+  const { where: conditions = [], action: actions } = flags;
+  const valuesOf = (column: string): string[] => conditions.flatMap(([name, value]) => (name === column ? value : []));
+  const where = Object.fromEntries(conditions.map(([column]) => [column, valuesOf(column)]));
+  const keys = await readBothKeyFlags(context, flags);
+  const csv = await readBytes(context, statement, MAX_STATEMENT_BYTES);
+  const report = await withArchive(context, file, keys, (source, options) =>
+    matchStatement(source, csv, { ...flags, where, actions, ...options }),
+  );
+  context.terminal.result(report, reportLines(report, flags));
+  const exitCode = noteArchive(context, report.archive);
+  return report.discrepancies.length > 0 ? EXIT.failed : exitCode;
+}
+
+function few(items: Array<string | number>, most = 5): string {
+  return items.slice(0, most).join(', ') + (items.length > most ? ` and ${figure(items.length - most)} more` : '');
+}
+
+const rowsText = (rows: number[]): string =>
+  rows.length > 0 ? `${rows.length > 1 ? 'rows' : 'row'} ${few(rows)}` : '';
+
+function reportLines(report: MatchReport, { amountColumn }: MatchFlags): string[] {
+  const { archive, statement, matched, discrepancies, unsettledRunIds } = report;
+  const { effects, filtered, skippedRows } = statement;
+  const faults =
+    discrepancies.length > 0 ? counted(discrepancies.length, 'discrepancy', 'discrepancies') : 'No discrepancy';
+  return [
+    `${faults}. Effects that match their run: ${figure(matched)} of ${figure(effects)}.`,
+    '',
+    ...fields({
+      Period: describePeriod(archive.period),
+      Amounts: amountColumn ? undefined : 'Not compared. Name their column with --amount-column.',
+      'Left out': filtered > 0 ? `${counted(filtered, 'row')}, by --where` : undefined,
+      'Totals or notes': rowsText(skippedRows),
+      'Effect unknown':
+        unsettledRunIds.length > 0 ? `${few(unsettledRunIds)}. No row is known to be theirs.` : undefined,
+      Hint: matched === 0 && effects > 0 && discrepancies.every(isUnpaired) ? NO_PAIR : undefined,
+    }),
+    ...Object.entries(TITLES).flatMap(([code, title]) => {
+      const found = discrepancies.filter((each) => each.code === code);
+      return found.length > 0 ? ['', `${title}: ${figure(found.length)}`, ...firstFew(found, discrepancyLines)] : [];
+    }),
+  ];
+}
+
+const NO_PAIR = 'No row has a run. Check the period, --reference-column and --by.';
+const isUnpaired = ({ rows, runIds }: Discrepancy): boolean => rows.length === 0 || runIds.length === 0;
+
+function discrepancyLines(discrepancies: Discrepancy[]): string[] {
+  const cells = discrepancies.map(({ reference, rows, runIds, message }) =>
+    [clipText(reference, 80) || '(none)', rowsText(rows), few(runIds), message].filter(Boolean),
+  );
+  return table(cells).map((line) => `  ${line}`);
+}

@@ -1,0 +1,118 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { type BacktestedRun, type BacktestReport, backtestPolicy } from '../../audit/backtest/backtest.js';
+import type { Ruling } from '../../audit/backtest/ruling.js';
+import { readBound } from '../../audit/period/dates.js';
+import { counted, describePeriod, figure } from '../../audit/period/wording.js';
+import type { ReadRunsOptions } from '../../audit/read-runs.js';
+import { type Policy, parseRule } from '../../policy/rule.js';
+import { GuardedError } from '../../protocol/errors.js';
+import { firstFew, noteArchive, readBothKeyFlags, withArchive } from '../archive-results.js';
+import type { Context } from '../context.js';
+import type { KeyFlags } from '../evidence-files.js';
+import { type NamedPolicyFile, readPolicyFiles } from '../policy-files.js';
+import { fields, table } from '../terminal.js';
+
+interface BacktestFlags extends KeyFlags {
+  since?: string;
+  until?: string;
+  archive?: string;
+  action?: string[];
+}
+
+interface Past {
+  file: string;
+  keys: ReadRunsOptions;
+}
+
+export async function backtest(context: Context, path: string, flags: BacktestFlags): Promise<void> {
+  const { since, until, archive, action: actions } = flags;
+  const [{ policy }] = (await readPolicyFiles(context, [path])) as [NamedPolicyFile];
+  const { file, keys }: Past = archive
+    ? { file: archive, keys: await readBothKeyFlags(context, flags) }
+    : await exportPast(context, policy, flags);
+  const report = await withArchive(context, file, keys, (source, options) =>
+    backtestPolicy(source, policy, { ...options, since, until, actions }),
+  );
+  context.terminal.result(report, reportLines(policy, report));
+  noteArchive(context, report.archive);
+}
+
+/** It begins one window early, so that the limits' totals are right from the first run on. */
+async function exportPast(
+  context: Context,
+  policy: Policy,
+  { since, until, key, trust }: BacktestFlags,
+): Promise<Past> {
+  if (since === undefined) throw new GuardedError('USAGE', 'Give --since to read the runs from Core, or an --archive.');
+  if (key || trust)
+    throw new GuardedError('USAGE', "--key and --trust go with --archive. Without it, the auditor's settings count.");
+  const longestWindowMs = Math.max(0, ...parseRule(policy.rule).limits.map(({ windowMs = 0 }) => windowMs));
+  const period = { since: new Date(readBound(since, 'since') - longestWindowMs), until };
+
+  // Loaded here, so that a backtest of an archive loads no client.
+  const [{ Settings }, { corePublicKeysOf, trustedKeysOf }, { exportToFile }] = await Promise.all([
+    import('../settings/settings.js'),
+    import('../settings/keys.js'),
+    import('./audit-export.js'),
+  ]);
+  const settings = await Settings.of(context, 'auditor');
+  const keys = { publicKeys: await corePublicKeysOf(settings), trustedKeys: await trustedKeysOf(settings) };
+  const folder = await mkdtemp(join(tmpdir(), 'guarded-backtest-'));
+  context.own({ close: () => rm(folder, { recursive: true, force: true }) });
+  const file = join(folder, 'past.jsonl.gz');
+  await exportToFile(settings, file, period);
+  return { file, keys };
+}
+
+function describe({ effect, review }: Ruling): string {
+  const terms = [
+    review?.role && ` ${review.role}`,
+    review?.excludeRequester && ', not the requester',
+    review?.excludeBulk && ', not in bulk',
+  ];
+  const byPeople = review && `review by ${review.approvals}${terms.filter(Boolean).join('')}`;
+  if (effect === 'review' || !byPeople) return byPeople ?? effect;
+  return `${byPeople}, then ${effect}`;
+}
+
+function difference({ was, would }: { was: number; would: number }): string {
+  if (was === would) return `${figure(was)}, as before`;
+  return `${figure(was)} → ${figure(would)}: ${figure(Math.abs(would - was))} ${would > was ? 'more' : 'fewer'}`;
+}
+
+/** How often each label occurs, the commonest first. */
+function tally(labels: string[]): string[] {
+  const counts = new Map<string, number>();
+  for (const label of labels) counts.set(label, (counts.get(label) ?? 0) + 1);
+  const rows = [...counts].sort(([, left], [, right]) => right - left);
+  return rows.map(([label, count]) => `${figure(count).padStart(figure(labels.length).length + 2)}  ${label}`);
+}
+
+const change = ({ was, would }: BacktestedRun): string => `${describe(was)} → ${describe(would)}`;
+const doubt = ({ was, would }: BacktestedRun): string => (would.effect === 'cannot_tell' ? would : was).reason;
+const runLines = (runs: BacktestedRun[]): string[] =>
+  table(runs.map((run) => [run.runId, run.requestedAt.slice(0, 16).replace('T', ' '), change(run), run.would.reason]));
+
+function reportLines({ id, version }: Policy, report: BacktestReport): string[] {
+  const { archive, since, until, runs, changed, cannotTell, coldLimits } = report;
+  const untold = cannotTell.length > 0 ? `, and for ${figure(cannotTell.length)} the evidence cannot tell` : '';
+  const part = (title: string, lines: string[]): string[] => (lines.length > 0 ? ['', title, ...lines] : []);
+  return [
+    `Under ${id} version ${version}, ${figure(changed.length)} of ${counted(runs, 'run')} would change${untold}.`,
+    '',
+    ...fields({
+      Period: describePeriod({ ...archive.period, since, until }),
+      Reviews: difference(report.reviews),
+      Approvals: difference(report.approvals),
+      Note:
+        coldLimits.length > 0
+          ? `The first totals of ${coldLimits.join(' and ')} may be too low: the archive begins less than a window before the period.`
+          : undefined,
+    }),
+    ...part('Would change', tally(changed.map(change))),
+    ...part('Cannot tell', tally(cannotTell.map(doubt))),
+    ...part('The runs that would change', firstFew(changed, runLines)),
+  ];
+}

@@ -1,0 +1,139 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { gunzipSync } from 'node:zlib';
+import { createDisclosure, renderReport, verifyArchive, verifyBundle } from 'guarded-actions/evidence';
+import type { Page } from 'playwright-core';
+import { afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
+import { expectAccessible } from '../../stack/inbox/browsing.js';
+import { makeArchive } from '../../support/archive.js';
+import { describeInBrowser, useBrowser } from '../../support/browser.js';
+import { BLOCK, REVIEW } from '../../support/history.js';
+import { coreData, testWithCoreData } from '../../support/outside-data.js';
+import { approvedRun, guardedRun, secrets, trustedKeys } from '../audit/guarded-run.js';
+import { attest, core, zip } from '../audit/signed-bundle.js';
+import { guarded, useScratch } from '../cli/harness.js';
+
+describeInBrowser('the verifier in one HTML file', () => {
+  const browser = useBrowser();
+  const cwd = useScratch().folder();
+  const url = pathToFileURL(join(cwd, 'verifier.html')).href;
+  const bundle = zip(attest(approvedRun().claim().receipt().files()));
+  const keyFiles = { 'core.pem': core.publicKey, 'trusted-keys.json': JSON.stringify(trustedKeys) };
+  const complaints: string[] = [];
+  let page: Page;
+
+  beforeAll(async () => {
+    expect((await guarded('audit verifier', { cwd })).stdout).toMatch(/SHA-256 is [0-9a-f]{64}/);
+    page = await (await browser().newContext({ offline: true })).newPage();
+    page.on(
+      'request',
+      (request) => /^blob:/.test(request.url()) || request.url() === url || complaints.push(request.url()),
+    );
+    page.on('pageerror', ({ message }) => complaints.push(message));
+    page.on('console', (line) => line.type() === 'error' && complaints.push(line.text()));
+    // The page's own policy forbids a script to read back the files that it offers.
+    await page.addInitScript(`{
+      const create = URL.createObjectURL;
+      window.blobs = new Map();
+      URL.createObjectURL = (blob) => { const url = create(blob); blobs.set(url, blob); return url; };
+    }`);
+    await page.goto(url);
+  });
+  beforeEach(() => page.getByRole('button', { name: 'Start again' }).click());
+  afterEach(() => expect(complaints.splice(0)).toEqual([]));
+
+  const settled = `new Promise((done) => {
+    const look = () => /^(Checking|Waiting for the evidence\\.)/.test(document.getElementById('status').textContent) ? setTimeout(look, 2) : done();
+    look();
+  })`;
+  const status = () => page.evaluate(`${settled}.then(() => document.getElementById('status').textContent)`);
+  const savedJson = async () =>
+    JSON.parse(
+      await page.evaluate(`${settled}.then(() => blobs.get(document.getElementById('save-json').href).text())`),
+    );
+  const asJson = (report) => JSON.parse(JSON.stringify(report));
+
+  function drop(files: Record<string, string | Uint8Array>) {
+    const encoded = Object.entries(files).map(([name, content]) => [name, Buffer.from(content).toString('base64')]);
+    return page.evaluate(`{
+      const dataTransfer = new DataTransfer();
+      for (const [name, content] of ${JSON.stringify(encoded)}) {
+        dataTransfer.items.add(new File([Uint8Array.from(atob(content), (c) => c.charCodeAt(0))], name));
+      }
+      document.body.dispatchEvent(new DragEvent('drop', { dataTransfer, bubbles: true }));
+    }`);
+  }
+  const choose = (label: string, name: string, content) =>
+    page
+      .getByLabel(label, { exact: true })
+      .setInputFiles({ name, mimeType: 'text/plain', buffer: Buffer.from(content) });
+
+  test("files that are chosen one by one give Node's report, which can be saved", async () => {
+    await choose('Evidence', 'bundle.zip', bundle);
+    expect(await status()).toMatch(/^Waiting for the evidence server's public key/);
+    await choose("The evidence server's public key", 'core.pem', `\uFEFF${core.publicKey.replaceAll('\n', '\r\n')}`);
+    expect(await status()).toContain('authority was not checked');
+    await choose('Trusted keys', 'keys.json', keyFiles['trusted-keys.json']);
+    const disclosure = JSON.stringify(createDisclosure(secrets));
+    await choose('Disclosure (optional)', 'disclosure.json', disclosure);
+
+    const report = verifyBundle(bundle, { publicKey: core.publicKey, trustedKeys, disclosure });
+    expect(await savedJson()).toEqual(asJson(report));
+    expect(await page.locator('#report').innerText()).toMatch(/reviewer-1.*reviewer-2/s);
+    const [download] = await Promise.all([page.waitForEvent('download'), page.getByText('Save the report').click()]);
+    expect(readFileSync(await download.path(), 'utf8')).toBe(renderReport(report));
+    await expectAccessible(page, 'verifier-bundle');
+  });
+
+  testWithCoreData("every bundle from the real Core gets Node's report", async () => {
+    const read = (name) => readFileSync(coreData('bundles', name));
+    const publicKey = read('signer-public-key.pem').toString();
+    const index = JSON.parse(read('index.json').toString());
+    expect(index).toHaveLength(43);
+    for (const { file, expect: verdict } of index) {
+      await drop({ ...keyFiles, 'core.pem': publicKey, [file]: read(file) });
+      const report = asJson(verifyBundle(read(file), { publicKey, trustedKeys }));
+      expect(await savedJson(), file).toEqual({ ...report, verdict });
+    }
+  });
+
+  test("a period's archive gets Node's report: whole, with an event removed, and cut short", async () => {
+    const { archive, keys } = await makeArchive((history) => {
+      history.run('refund:1', { at: '2026-03-02T10:00Z' }).execute('re_1');
+      history.run('refund:2', { at: '2026-03-09T10:00Z', verdict: REVIEW }).approve('reviewer-1').execute('re_2');
+      history.run('refund:3', { at: '2026-03-09T11:00Z', verdict: BLOCK }).close('blocked');
+    });
+    await drop({ a: keys.publicKey, b: JSON.stringify(keys.trustedKeys, null, 2) });
+    const shorter = Buffer.from(gunzipSync(archive).toString().split('\n').toSpliced(4, 1).join('\n'));
+    for (const [bytes, verdict] of [
+      [shorter, 'invalid'],
+      [archive.subarray(0, -9), 'invalid'],
+      [archive, 'valid'],
+    ]) {
+      await drop({ 'march.jsonl.gz': bytes });
+      expect(await savedJson()).toEqual({ ...asJson(await verifyArchive(bytes, keys)), verdict });
+    }
+    await expectAccessible(page, 'verifier-archive');
+  });
+
+  test("users' text stays text", async () => {
+    const markup = '<img src="x" onerror="document.title = 1">';
+    await drop({ ...keyFiles, 'bundle.zip': zip(attest(guardedRun({ agentFacts: { note: markup } }).files())) });
+    await status();
+    expect(await page.locator('#report').innerText()).toContain(markup);
+    expect(await page.locator('img').count()).toBe(0);
+  });
+
+  test.each([
+    [{ 'secret.pem': core.privateKey }, 'secret.pem is a private key'],
+    [{ 'keys.json': '{ "execution": [], }' }, 'keys.json:1: not valid JSON'],
+    [{ 'a.zip': bundle, 'b.zip': bundle }, 'Drop only one of a.zip, b.zip'],
+  ])('a mistake is named, and takes the last report off the page (%#)', async (files, words) => {
+    await drop({ ...keyFiles, 'bundle.zip': bundle });
+    expect(await status()).toMatch(/^Checked/);
+    await drop(files);
+    expect(await status()).toContain(`Nothing was checked. ${words}`);
+    expect(await page.locator('#report > *, a:visible').count()).toBe(0);
+  });
+});
