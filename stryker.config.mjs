@@ -7,8 +7,9 @@ export default {
   vitest: { configFile: 'test/unit/authority/vitest.config.ts', related: false },
   mutate: [
     'src/authority/{gate,terms,quorum,record,lineage,next-stage}.ts',
+    'src/authority/{reviews,register,totals,freeze}.ts',
     'src/evidence/{attestation,trust,read-in-full}.ts',
-    'src/ledger/{claim,lineage}.ts',
+    'src/ledger/{claim,lineage,total-register}.ts',
     'src/activities/call-tool.ts',
     'src/activities/support/invoke-tool.ts',
   ],

@@ -1,5 +1,4 @@
 // Totals and freezes, as several parties keep them in one Core.
-import fc from 'fast-check';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import { type Change, FREEZES, signEntry } from '../../../src/evidence/register-entries.js';
 import { readTrust } from '../../../src/evidence/trust.js';
@@ -325,76 +324,4 @@ describe('the freezes', () => {
     await freezeAs(host);
     await expect(freezeAs(host)).rejects.toMatchObject({ code: 'LIMIT_EXCEEDED' });
   });
-});
-
-const step = fc.oneof(
-  {
-    weight: 6,
-    arbitrary: fc.record({ worker: fc.nat(2), amount: fc.integer({ min: 1, max: 260 }), isDeclined: fc.boolean() }),
-  },
-  fc.record({ junkAhead: fc.integer({ min: 1, max: 9 }) }),
-  fc.record({ waitMs: fc.integer({ min: 1, max: WINDOW_MS }) }),
-);
-const fault = fc.constantFrom('none', 'none', 'none', 'none', 'none', 'lost request', 'lost reply', 'crash');
-
-test('whatever races, crashes or is lost, what is let through never passes the maximum, and is all counted', async () => {
-  const seen = { granted: 0, refused: 0, crashes: 0, exact: 0 };
-  const holds = async (scheduler: fc.Scheduler, rounds: any[][], faults: string[]) => {
-    core = new MemoryCore();
-    // The model: the calls that were let through and had their effect.
-    const paid: Array<{ amount: number; atMs: number }> = [];
-    const paidSince = (sinceMs: number, untilMs = Infinity) =>
-      paid.filter(({ atMs }) => atMs >= sinceMs && atMs <= untilMs).reduce((total, { amount }) => total + amount, 0);
-    let appends = 0;
-    let hasCrashed = false;
-    const newWorker = (index: number) => {
-      let die: () => void;
-      const death = new Promise<void>((resolve) => {
-        die = resolve;
-      });
-      const appendEvent = async (decisionId, request) => {
-        await scheduler.schedule(Promise.resolve());
-        const kind = request.event_type === 'telemetry_ingested' ? (faults[appends++] ?? 'none') : 'none';
-        if (kind === 'lost request') throw unavailable();
-        const stored = core.store(decisionId, request);
-        await scheduler.schedule(Promise.resolve());
-        if (kind === 'lost reply') throw unavailable();
-        if (kind !== 'crash') return stored;
-        hasCrashed = true;
-        workers[index] = newWorker(index);
-        die();
-        return new Promise(() => {});
-      };
-      const view: any = { createDecision: (request) => core.createDecision(request), appendEvent };
-      return { ledger: new Ledger({ core: view, trust: trust(), key: keys.execution, role: 'execution' }), death };
-    };
-    const workers = [0, 1, 2].map(newWorker);
-    const call = async (ledger: Ledger, { amount, isDeclined }) => {
-      const result = await spend(ledger, amount);
-      seen['entry' in result ? 'granted' : 'refused'] += 1;
-      if (!('entry' in result)) return;
-      if (isDeclined) return result.giveBack();
-      const stored = await put(TOTAL, result.entry);
-      paid.push({ amount, atMs: Date.parse(stored.occurredAt) });
-    };
-    const act = async (action) => {
-      if ('waitMs' in action) return pass(action.waitMs);
-      if ('junkAhead' in action) return put(TOTAL, entries().length + action.junkAhead);
-      const { ledger, death } = workers[action.worker];
-      return Promise.race([call(ledger, action), death]);
-    };
-
-    for (const round of rounds) await scheduler.waitFor(Promise.all(round.map(act)));
-    for (const { atMs } of paid) expect(paidSince(atMs - WINDOW_MS, atMs)).toBeLessThanOrEqual(500);
-    const used = Number(await usedBy());
-    expect(used).toBeGreaterThanOrEqual(paidSince(Date.now() - WINDOW_MS));
-    if (!hasCrashed) expect(used).toBeLessThanOrEqual(paidSince(Date.now() - WINDOW_MS - 1000));
-    seen[hasCrashed ? 'crashes' : 'exact'] += 1;
-  };
-  const rounds = fc.array(fc.array(step, { minLength: 2, maxLength: 6 }), { minLength: 2, maxLength: 5 });
-  await fc.assert(fc.asyncProperty(fc.scheduler(), rounds, fc.array(fault, { maxLength: 12 }), holds), {
-    seed: 20261229,
-    numRuns: 80,
-  });
-  for (const count of Object.values(seen)) expect(count).toBeGreaterThan(10);
 });

@@ -2,7 +2,7 @@
 import { defineConfig } from 'vitest/config';
 
 const inFolder = (names: string) => [`test/unit/authority/${names}.test.ts`];
-const mocking = inFolder('{call-tool,claim,invoke-tool}');
+const mocking = inFolder('{call-tool,claim,invoke-tool,registers}');
 const neverRun = inFolder('{*.properties,chaos-*}');
 const testTimeout = 60_000;
 
