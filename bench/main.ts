@@ -3,6 +3,7 @@
 import { availableParallelism, cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import { burst, soak } from './endurance.js';
+import { inboxLists } from './inbox.js';
 import { withLimits } from './limits.js';
 import { formatRow, isMet, type Row } from './measure.js';
 import { Rig } from './rig.js';
@@ -16,6 +17,7 @@ const DEFAULT = {
   walks: atTenThousandEvents,
   history: embeddedHistory,
   waiting: manyWaiting,
+  inbox: inboxLists,
 };
 const SCENARIOS = new Map(Object.entries({ ...DEFAULT, burst, soak, server: onPostgres }));
 

@@ -1,17 +1,14 @@
 // 10,000 runs that wait for review, against 10 on a second stack.
 
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startDevInbox } from '../src/local/dev-inbox.js';
-import { Person } from '../test/support/person.js';
 import { REVIEWED_AMOUNT, refund, request } from './actions.js';
-import { median, type Operation, type Pair, type Row, ratioRow, repeat, throughput, timed } from './measure.js';
+import { median, type Pair, type Row, ratioRow, repeat, throughput } from './measure.js';
 import { Rig } from './rig.js';
 
 const BATCH = 500;
 
 interface Site {
   approvalToCallMs(): Promise<number>;
-  firstPageMs(): Promise<number>;
   coreRequests(): Promise<number>;
   rssMb(): Promise<number>;
 }
@@ -19,12 +16,15 @@ interface Site {
 export function manyWaiting(rig: Rig): Promise<Row[]> {
   return Rig.use(async (secondRig) => {
     const [many, few] = [await siteWith(rig, 10_000), await siteWith(secondRig, 10)];
-    const rounds = (measure: 'approvalToCallMs' | 'firstPageMs'): Promise<Pair[]> =>
+    const rounds = (): Promise<Pair[]> =>
       repeat(5, async (): Promise<Pair> => {
-        const pairs = await repeat(10, async (): Promise<Pair> => [await many[measure](), await few[measure]()]);
+        const pairs = await repeat(
+          10,
+          async (): Promise<Pair> => [await many.approvalToCallMs(), await few.approvalToCallMs()],
+        );
         return [median(pairs.map(([ms]) => ms)), median(pairs.map(([, ms]) => ms))];
       });
-    await repeat(30, () => Promise.all([few.approvalToCallMs(), few.firstPageMs(), many.firstPageMs()]));
+    await repeat(30, few.approvalToCallMs);
     const idle = await repeat(3, async () => {
       const before = await many.coreRequests();
       await sleep(10_000);
@@ -32,13 +32,7 @@ export function manyWaiting(rig: Rig): Promise<Row[]> {
     });
     const target = { atMost: 1.5 };
     return [
-      ratioRow(
-        "From approval to the tool's call, 10,000 waiting against 10",
-        await rounds('approvalToCallMs'),
-        'ms',
-        target,
-      ),
-      ratioRow("The inbox's first page, 10,000 waiting against 10", await rounds('firstPageMs'), 'ms', target),
+      ratioRow("From approval to the tool's call, 10,000 waiting against 10", await rounds(), 'ms', target),
       {
         measure: "A worker's memory with 10,000 waiting",
         values: idle.map(({ rssMb }) => rssMb),
@@ -68,9 +62,6 @@ async function siteWith(rig: Rig, waiting: number): Promise<Site> {
   }
   while (await fewerWaitThan(waiting)) await sleep(1000);
 
-  const inbox = await startDevInbox({ client, reviews });
-  rig.onClose(inbox.close);
-  const firstPage = await signedInPage(inbox.url);
   return {
     async approvalToCallMs() {
       const { id, argsDigest } = await (await start()).wait();
@@ -79,16 +70,7 @@ async function siteWith(rig: Rig, waiting: number): Promise<Site> {
       await client.get(id).result();
       return ((await worker?.call('calledAtMs', id)) ?? Number.NaN) - approvedAtMs;
     },
-    firstPageMs: () => timed(firstPage),
     coreRequests: () => workspace.coreProcess.call('requests'),
     rssMb: async () => (await worker?.call('rssMb')) ?? Number.NaN,
-  };
-}
-
-async function signedInPage(inboxUrl: string): Promise<Operation> {
-  const person = await Person.inDevelopment(inboxUrl, 'reviewer-2');
-  return async () => {
-    const { text } = await person.send(inboxUrl);
-    if (!text.includes('/runs/refund')) throw new Error('The inbox lists no waiting run');
   };
 }

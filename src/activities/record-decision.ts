@@ -22,6 +22,7 @@ import { holdForAnotherWorker, noteMismatch } from './support/hold.js';
 import { readBack } from './support/read-back.js';
 import { digestsOf, rawArgsDigest, schemaDigest } from './support/request-digests.js';
 import type { Handover, RunContext } from './support/run-context.js';
+import { noteSummary } from './support/summary.js';
 
 // Less than this before the decision is ordinary queueing, and does not shorten the review.
 const LONG_DELAY_MS = 60_000;
@@ -63,6 +64,7 @@ async function parse(run: RunContext, request: RunRequest): Promise<boolean> {
   const args = await parseArguments(action, request.args);
   const salt = saltOf(run, run.env.keyring.activeId);
   run.findings.parsed = { args, salt, description: action.description, policyId: action.policy };
+  noteSummary(run, action);
   return digestOf(args) === request.parsedDigest;
 }
 

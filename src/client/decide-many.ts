@@ -11,6 +11,7 @@ import { type Attester, assertUndecided } from './attester.js';
 import { type BulkControls, type BulkResult, decideEach, type ShownRun } from './bulk.js';
 import { BULK_DECISIONS, type BulkDecision } from './bulk-checks.js';
 import type { GuardedClient } from './guarded-client.js';
+import { overrulesSomeone } from './next-steps.js';
 import type { ReviewClient } from './review-client.js';
 import { assertEligible, type RejectOptions, rejectSchema } from './votes.js';
 
@@ -70,7 +71,7 @@ export interface ReviewParts {
 export async function decideMany(parts: ReviewParts, options: DecideManyOptions): Promise<BulkResult> {
   const { client, reviews, attester } = parts;
   const { runs, reason, ...given } = parseOrThrow(optionsSchema, options, 'INVALID_REQUEST', 'The decision');
-  return decideEach(client, runs, { ...given, reviews }, async ({ id, argsDigest, reference = '' }, { status }) => {
+  return decideEach(client, runs, { ...given, reviews }, async ({ id, argsDigest, reference = '' }, state) => {
     const vote = { reviewer: given.reviewer, argsDigest, reason };
     switch (given.decision) {
       case 'approve':
@@ -83,11 +84,8 @@ export async function decideMany(parts: ReviewParts, options: DecideManyOptions)
         return reviews.resolve(id, { ...vote, resolution: 'done', reference });
       case 'not_done':
         return reviews.resolve(id, { ...vote, resolution: 'not_done' });
-      case 'supersede': {
-        // Whoever brings back what a person has stopped is the one who asks for it.
-        const isOverruling = status === 'cancelled' || status === 'rejected';
-        return startSuccessor(client, id, isOverruling ? { id: given.reviewer.id } : undefined);
-      }
+      case 'supersede':
+        return startSuccessor(client, id, overrulesSomeone(state) ? { id: given.reviewer.id } : undefined);
     }
   });
 }

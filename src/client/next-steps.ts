@@ -51,3 +51,8 @@ function stepOfOpenRun({ status, interrupted, paused }: RunState): NextStep['do'
   if (status === 'awaiting_review') return 'review';
   return status === 'pending' || status === 'held' ? 'diagnose' : 'wait';
 }
+
+/** Whoever brings back what a person has stopped is the one who asks for it. */
+export function overrulesSomeone({ status }: RunState): boolean {
+  return status === 'cancelled' || status === 'rejected';
+}

@@ -45,8 +45,10 @@ export interface Findings {
   chainVerdict?: Attestation;
   /** Workers' statements about the call that Core has yet to store. */
   unrecorded?: Attestation[];
-  /** What the tool said, which may quote arguments and so stays out of Core. */
-  notes?: Pick<RunState, 'receipt' | 'lastError' | 'lastObservation' | 'limits'> & { declineReason?: string };
+  /** What the tool and the action said, which may quote arguments and so stays out of Core. */
+  notes?: Pick<RunState, 'receipt' | 'lastError' | 'lastObservation' | 'limits' | 'summary'> & {
+    declineReason?: string;
+  };
   /**
    * Present once a worker has lacked the run's version of its action. From then on any worker may take the run's
    * activities. `sinceMs` is there for as long as every worker that tried has lacked it.

@@ -33,11 +33,11 @@ export async function verifyChain(
 ): Scheduled {
   const summary = "Verify the workspace's chain of evidence";
   const { evidence, notes } = input.memory;
-  // With the totals, since this activity's result may be the first state that the run shows.
+  // With the totals and the run's summary, since this activity's result may be the first state that the run shows.
   const evidenceOnly = {
     ...input,
     request: undefined,
-    memory: { evidence, notes: notes?.limits && { limits: notes.limits } },
+    memory: { evidence, notes: notes && { limits: notes.limits, summary: notes.summary } },
   };
   if (isQuick) return local('verifyChain', evidenceOnly, summary);
   const served =

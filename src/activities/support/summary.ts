@@ -1,5 +1,6 @@
 // What lists say about a run. It is for people to read, and nothing is decided by it.
 
+import type { Action } from '../../action/define-action.js';
 import { warn } from '../../action/warn.js';
 import type { DecisionRecord } from '../../authority/record.js';
 import { type Amount, formatAmount } from '../../protocol/amount.js';
@@ -13,10 +14,10 @@ const MAX_CURRENCY_LENGTH = 16;
 
 const warnedActions = new WeakSet<object>();
 
-/** A run keeps its first summary, so that workers with different code do not change it back and forth. */
-export function summarise(run: RunContext): Pick<RunState, 'summary' | 'amount'> {
-  const { facts, amount } = recordedFacts(run.log.record);
-  return { summary: run.input.state.summary ?? (oneLine(ownSummary(run)) || oneLine(inWords(facts, amount))), amount };
+/** An amendment has no findings, and keeps the summary of its state. */
+export function summarise({ log, findings, input }: RunContext): Pick<RunState, 'summary' | 'amount'> {
+  const { facts, amount } = recordedFacts(log.record);
+  return { summary: findings.notes?.summary ?? input.state.summary ?? oneLine(inWords(facts, amount)), amount };
 }
 
 /** The facts as Core signed them: the amount, and all the others. */
@@ -37,14 +38,16 @@ function inWords(facts: JsonObject, amount: Amount | undefined): string {
   return [amount ? formatAmount(amount) : [], plain.map(([name, value]) => `${name}: ${value}`)].flat(2).join(', ');
 }
 
-/** A faulty summary must not stop a payment. */
-function ownSummary(run: RunContext): string {
-  const { action } = run;
-  if (!action?.summary || !run.input.request || !run.findings.parsed) return '';
+/** The action's own summary, made once, when the arguments are parsed. A faulty one must not stop a payment. */
+export function noteSummary(run: RunContext, action: Action): void {
+  if (!action.summary) return;
   const { request, args } = run.call;
   try {
     const summary = action.summary(args, { authority: request.authority, context: request.context ?? {} });
-    if (typeof summary === 'string') return summary;
+    if (typeof summary === 'string') {
+      run.note({ summary: oneLine(summary) });
+      return;
+    }
     // An async function's rejection would otherwise end the worker's process.
     Promise.resolve(summary).catch(() => undefined);
   } catch {
@@ -53,7 +56,6 @@ function ownSummary(run: RunContext): string {
   if (!warnedActions.has(action))
     warn('SUMMARY_FAILED', `\`summary\` of ${action.name} threw or returned no string, so lists show the facts.`);
   warnedActions.add(action);
-  return '';
 }
 
 function oneLine(text: string): string | undefined {

@@ -2,11 +2,14 @@ import { Hono } from 'hono';
 import { toMilliseconds } from '../../action/duration.js';
 import { GuardedError } from '../../protocol/errors.js';
 import { logError } from '../log-error.js';
+import { LIST_SCRIPT } from './assets/list-script.js';
+import { LIST_STYLE } from './assets/list-style.js';
 import { SCRIPT } from './assets/script.js';
 import { ICON, STYLE } from './assets/style.js';
 import { protectiveHeaders, sameOriginWrites } from './browser-guards.js';
 import { dropDraft } from './drafts.js';
 import { Links } from './links.js';
+import { routeLists } from './list-routes.js';
 import type { InboxOptions } from './options.js';
 import { signInPage } from './pages/notices.js';
 import { answerError } from './problems.js';
@@ -27,8 +30,9 @@ export type InboxParts = Omit<InboxOptions, 'oidc'>;
 const MAX_SESSION_MS = 7 * 24 * 3600 * 1000;
 
 const ASSETS = [
-  ['inbox.css', 'text/css', STYLE],
+  ['inbox.css', 'text/css', STYLE + LIST_STYLE],
   ['inbox.js', 'text/javascript', SCRIPT],
+  ['lists.js', 'text/javascript', LIST_SCRIPT],
   ['icon.svg', 'image/svg+xml', ICON],
 ] as const;
 
@@ -60,6 +64,7 @@ export function assembleInbox(parts: InboxParts, signIn: SignIn): Inbox {
     await next();
   });
   app.use('/runs/:id/*', onlyVisibleRuns);
+  routeLists(app, site);
   routeRuns(app);
   return { fetch: async (request) => root.fetch(request) };
 }

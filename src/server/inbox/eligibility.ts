@@ -21,11 +21,6 @@ export function whyCannotVote(
   return code && new GuardedError(code, `You requested ${what}, so other people must decide it.`);
 }
 
-/** Whether the run still waits for this person's approval. */
-export function awaits(reviewer: Reviewer, state: RunState): boolean {
-  return !whyCannotVote(reviewer, state) && !hasVoted(reviewer, state.review?.approvedBy);
-}
-
 /** The requester may always withdraw a request. */
 export function mayReject(reviewer: Reviewer, state: RunState): boolean {
   return isSamePerson(reviewer.id, state.requestedBy?.id) || !whyCannotVote(reviewer, state);

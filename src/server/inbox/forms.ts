@@ -11,9 +11,9 @@ const MAX_FORM_BYTES = 32 * 1024;
 const MAX_FIELDS = 16;
 
 /** A form's fields. Blank ones are absent, and line ends are line feeds. */
-export async function readForm(c: Context, maxBytes = MAX_FORM_BYTES): Promise<Form> {
+export async function readForm(c: Context, maxBytes = MAX_FORM_BYTES, maxFields = MAX_FIELDS): Promise<Form> {
   const fields = new URLSearchParams((await readBody(c.req.raw, maxBytes)).toString());
-  if (fields.size > MAX_FIELDS || new Set(fields.keys()).size < fields.size) {
+  if (fields.size > maxFields || new Set(fields.keys()).size < fields.size) {
     throw new GuardedError('INVALID_REQUEST', "The form repeats a field or has too many. Use the inbox's own form.");
   }
   return Object.fromEntries(
@@ -22,8 +22,8 @@ export async function readForm(c: Context, maxBytes = MAX_FORM_BYTES): Promise<F
 }
 
 /** The fields of a form that this inbox gave to this session. */
-export async function readOwnForm(c: VisitContext, maxBytes?: number): Promise<Form> {
-  const { csrfToken = '', ...form } = await readForm(c, maxBytes);
+export async function readOwnForm(c: VisitContext, maxBytes?: number, maxFields?: number): Promise<Form> {
+  const { csrfToken = '', ...form } = await readForm(c, maxBytes, maxFields);
   const expected = c.var.visit.session.csrfToken;
   if (timingSafeEqual(Buffer.from(sha256(csrfToken)), Buffer.from(sha256(expected)))) return form;
   c.set('staleForm', form);

@@ -2,33 +2,19 @@ import { RateLimit } from '../api/rate-limit.js';
 import { decide } from './decisions.js';
 import { takeDraft } from './drafts.js';
 import { readOwnForm } from './forms.js';
-import { LIST_PATHS, type ListName, readFilters, readList } from './lists.js';
-import { listPage } from './pages/list.js';
 import { runPage } from './pages/run.js';
 import { timelinePage } from './pages/timeline.js';
 import { routeProposals } from './proposal-routes.js';
 import { readPolicyChange, readRunView, revisionOf } from './run-view.js';
 import { startAgain } from './settling.js';
-import { SharedPages } from './shared-pages.js';
 import type { App } from './site.js';
 import { statusOf } from './statuses.js';
 
 // Core walks its whole workspace for a timeline or a bundle, and runs wait on the same Core.
 const EVIDENCE_READS_PER_MINUTE = 60;
 
-/** The pages behind the sign-in. Only the POST routes change anything. */
+/** The pages of one run. Only the POST routes change anything. */
 export function routeRuns(app: App): void {
-  const pages = new SharedPages();
-  for (const [list, path] of Object.entries(LIST_PATHS) as [ListName, string][]) {
-    app.get(path, async (c) => {
-      const filters = readFilters(c.req.query());
-      return c.html(listPage(c.var.visit, list, filters, await readList(pages, c.var.visit, list, filters)));
-    });
-  }
-  app.get('/find', (c) => {
-    const { client, links } = c.var.visit;
-    return c.redirect(links.run(client.get(c.req.query('id')?.trim() ?? '').id), 303);
-  });
   app.get('/runs/:id', async (c) => {
     const { visit } = c.var;
     const view = await readRunView(visit, c.req.param('id'));

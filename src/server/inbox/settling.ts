@@ -1,5 +1,6 @@
 // An operation's story as one person may see it, and the two buttons that start a workflow.
 
+import { overrulesSomeone } from '../../client/next-steps.js';
 import { type Operation, readOperation } from '../../client/operation.js';
 import type { RunState } from '../../protocol/state.js';
 import { whyCannotVote } from './eligibility.js';
@@ -15,11 +16,6 @@ export async function readVisibleOperation(
 ): Promise<Operation | undefined> {
   const operation = await readOperation(client.temporal, state).catch((error: unknown) => void explain(error));
   return operation?.attempts.every(({ actingFor }) => maySee(session.reviewer, actingFor)) ? operation : undefined;
-}
-
-/** Whoever brings back what a person has stopped is the one who asks for it. */
-export function overrulesSomeone({ status }: RunState): boolean {
-  return status === 'cancelled' || status === 'rejected';
 }
 
 /** Starts the run's successor, or resumes the run, and gives the ID of the one that now goes on. */

@@ -8,6 +8,7 @@ import type { Form } from './forms.js';
 import type { Links } from './links.js';
 import type { SealedCookies } from './sealed-cookies.js';
 import type { Session, Sessions } from './sessions.js';
+import type { Trail } from './trail.js';
 
 /** What every route and page of one inbox works with. */
 export interface Site {
@@ -39,6 +40,8 @@ export interface SignIn {
 /** A signed-in person at a site. */
 export interface Visit extends Site {
   session: Session;
+  /** The list that the person is on, or came from. */
+  trail?: Trail;
 }
 
 export type Env = {

@@ -24,6 +24,8 @@ describeInBrowser('the inbox in a browser', () => {
     await first.getByLabel('Reason').fill('Matches the purchase order.');
     await tabTo(first, 'Approve');
     await first.keyboard.press('Enter');
+    // From a list, a decision leads on to the next request.
+    await first.getByRole('status').getByRole('link', { name: run.id }).click();
     await first.getByText('You have approved this.').waitFor();
     expect(await provider.calls(run.id)).toEqual([]);
 
@@ -85,21 +87,6 @@ describeInBrowser('the inbox in a browser', () => {
     await page.getByRole('link', { name: successor.id }).waitFor();
   });
 
-  test('a list updates by itself and leaves the focus and typed text alone', async () => {
-    const agent = { id: 'live-agent' };
-    const older = await host.waiting({}, { agent });
-    const page = await signIn('finance-1', `${host.url}/?agentId=live-agent`);
-    await page.getByLabel('Policy').fill('half-typed');
-    const focused = await page.getByRole('link', { name: older.id }).elementHandle();
-    await focused?.focus();
-    const [newer] = await Promise.all([host.waiting({}, { agent }), older.cancel()]);
-    await page.getByRole('link', { name: newer.id }).waitFor();
-    await page.locator('.gone').waitFor();
-    expect(await focused?.evaluate((link) => link === link.ownerDocument.activeElement)).toBe(true);
-    expect(await page.getByLabel('Policy').inputValue()).toBe('half-typed');
-    await expectAccessible(page, 'filters');
-  });
-
   test('on-call resolves an ambiguous run, through the development sign-in', async () => {
     const { stack, provider } = host.fixture;
     const run = await stack.client.start(payout, request(50, { mode: 'lost' }));
@@ -114,7 +101,7 @@ describeInBrowser('the inbox in a browser', () => {
     await expectAccessible(page, 'ambiguous');
     await page.getByLabel("The provider's reference").fill('po_found');
     await page.keyboard.press('Enter');
-    await page.getByText('Executed', { exact: true }).waitFor();
+    await page.getByText(`You resolved as done ${run.id}`).waitFor();
     expect(await run.status()).toMatchObject({
       receipt: { reference: 'po_found' },
       resolvedBy: { reviewer: { id: 'reviewer-1', authenticatedBy: 'development-sign-in' } },

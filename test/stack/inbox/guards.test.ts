@@ -311,9 +311,7 @@ describe.concurrent('signing in', () => {
 
 test('"waiting for me" holds only what the person can approve', async () => {
   const agent = { id: 'listing-agent' };
-  // One run a read, so that the list has to follow Temporal's cursors.
-  const list = (options) => host.options.client.list({ ...options, limit: 1 });
-  const finance = await signedIn('finance-1', hostWith({ list }));
+  const finance = await signedIn('finance-1');
   const [open, voted, own] = await Promise.all(
     [{}, {}, { requestedBy: { id: 'finance-1' } }].map((more) => host.waiting({}, { agent, ...more })),
   );

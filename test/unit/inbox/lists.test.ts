@@ -1,5 +1,7 @@
+// Lists at a size that no test could start. Temporal's index is scripted here, and is real in test/stack/inbox.
+import { WorkflowNotFoundError } from '@temporalio/common';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { assembleInbox } from '../../../src/server/inbox/app.js';
+import { HOME, inboxWith, listed } from './visitor.js';
 
 // Opening a session's cookie takes real time on another thread, so a request is not yet waiting when `fetch` returns.
 const { setTimeout: realSetTimeout } = globalThis;
@@ -7,103 +9,188 @@ const aMoment = () => new Promise((resolve) => realSetTimeout(resolve, 1));
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
 
-const url = 'https://inbox.invalid';
+const finance = { id: 'reviewer-1', authenticatedBy: 'test', roles: ['finance'] };
+const at = (minutes: number) => new Date(Date.UTC(2040, 0, 1, 0, minutes)).toISOString();
+const idsOf = (indexes: number[]) => indexes.map((index) => `payout:Order-${index}`);
+const upTo = (count: number) => Array.from({ length: count }, (_, index) => index);
 
-/** An inbox over `count` waiting runs, of which the reviewer can approve every `nth`. Its client can only list. */
-async function inboxOf(count: number, nth: number) {
-  const runs = Array.from({ length: count }, (_, index) => ({
-    id: `payout:${index}`,
-    action: 'payout',
-    status: 'awaiting_review',
-    review: { approvals: 1, role: (index + 1) % nth ? 'legal' : 'finance', excludeRequester: false, approvedBy: [] },
-  }));
-  const cost = { reads: 0, runs: 0 };
-  async function list({ cursor = '0', limit }) {
-    const [from, to] = [Number(cursor), Number(cursor) + limit];
-    cost.reads += 1;
-    cost.runs += limit;
-    return { runs: runs.slice(from, to), cursor: to < count ? String(to) : undefined };
-  }
-  const inbox = assembleInbox({ url, client: { list }, sessionSecret: 's'.repeat(32) } as any, {
-    prompt: () => '',
-    route: (app, { sessions }) =>
-      app.get('/auth/test', async (c) => {
-        await sessions.begin(c, { id: 'reviewer-1', authenticatedBy: 'test', roles: ['finance'] });
-        return c.body(null);
-      }),
-  });
-  const [setCookie] = (await inbox.fetch(new Request(`${url}/auth/test`))).headers.getSetCookie();
-  const get = (path: string) => inbox.fetch(new Request(url + path, { headers: { cookie: setCookie.split(';')[0] } }));
-  async function read(path: string) {
-    const answer = get(path);
-    let response = await Promise.race([answer, aMoment()]);
-    while (!response) {
-      await vi.advanceTimersByTimeAsync(500);
-      response = await Promise.race([answer, aMoment()]);
-    }
-    const text = await (response as Response).text();
-    return {
-      ids: [...text.matchAll(/id="run-(.+?)"/g)].map(([, id]) => id),
-      older: /rel="next" href="(.+?)"/.exec(text)?.[1],
-    };
-  }
-  return { get, read, cost, setCookie };
+/** Newest first, as Temporal lists them. Every third needs a role that the reviewer has. */
+function runs(count: number, more: (index: number) => object = () => ({})) {
+  return upTo(count)
+    .reverse()
+    .map((index) => ({
+      id: `payout:Order-${index}`,
+      action: 'payout',
+      status: 'awaiting_review',
+      actingFor: index % 2 ? 'acme' : 'globex',
+      createdAt: at(index),
+      expiresAt: at(index + 1000),
+      amount: { value: (index * 37) % count },
+      review: { approvals: 1, role: index % 3 ? 'legal' : 'finance', excludeRequester: false, approvedBy: [] },
+      ...more(index),
+    }));
 }
 
-test('the first page takes one read with 10,000 runs waiting, as with 10', async () => {
-  const [few, many] = [await inboxOf(10, 1), await inboxOf(10_000, 1)];
-  expect((await few.read('/')).ids).toHaveLength(10);
-  expect((await many.read('/')).ids).toHaveLength(20);
-  expect([few.cost, many.cost]).toEqual(Array(2).fill({ reads: 1, runs: 20 }));
-});
-
-test("other people's runs are scanned up to a bound, and the page offers to go on", async () => {
-  const { read, cost } = await inboxOf(10_000, 10_000);
-  expect(await read('/')).toEqual({ ids: [], older: '/?cursor=100' });
-  expect(cost).toEqual({ reads: 5, runs: 100 });
-});
-
-test('paging shows each run once', async () => {
-  const { read } = await inboxOf(500, 3);
-  const seen: string[] = [];
-  for (let path: string | undefined = '/'; path; ) {
-    const { ids, older } = await read(path);
-    seen.push(...ids);
-    path = older;
+async function inboxOf(states: any[]) {
+  const cost = { callsAtMs: [] as number[], lookUps: 0, decrypted: 0 };
+  const temporal = { isDown: false };
+  const executionOf = (state) => ({ workflowId: state.id, runId: `execution-${state.id}` });
+  const codeOf = ({ status }) => (status === 'awaiting_review' ? 1 : 2);
+  async function listWorkflowExecutions({ query, pageSize, nextPageToken }) {
+    cost.callsAtMs.push(Date.now());
+    if (temporal.isDown) throw new Error('Down');
+    const all = states.filter(({ status }) => query.includes(`'${status}'`));
+    const from = Number(nextPageToken?.toString() ?? 0);
+    const executions = all.slice(from, from + pageSize).map((state) => ({
+      execution: executionOf(state),
+      type: { name: 'guardedAction' },
+      status: codeOf(state),
+      memo: { fields: { run: { data: Buffer.from(state.status), state } } },
+    }));
+    // Like Temporal's SQL stores, it gives a token with every full page, also the last.
+    return { executions, nextPageToken: Buffer.from(executions.length === pageSize ? String(from + pageSize) : '') };
   }
-  expect(seen).toEqual(Array.from({ length: 166 }, (_, index) => `payout:${index * 3 + 2}`));
+  async function describe(id: string) {
+    cost.lookUps += 1;
+    const state = states.find((one) => one.id === id);
+    if (!state) throw new WorkflowNotFoundError('None', id, undefined);
+    return { ...executionOf(state), type: 'guardedAction', status: { code: codeOf(state) }, memo: { run: { state } } };
+  }
+  function fromPayload({ state }) {
+    cost.decrypted += 1;
+    return { state };
+  }
+  const client = {
+    temporal: {
+      options: { loadedDataConverter: { payloadCodecs: [], payloadConverter: { fromPayload } } },
+      workflowService: { listWorkflowExecutions },
+      workflow: { getHandle: (id: string) => ({ describe: () => describe(id) }) },
+    },
+  };
+  const signIn = inboxWith({ client, actions: [{ name: 'payout' }], onError: () => undefined });
+  const person = await signIn(finance);
+  async function send(path: string, who = person) {
+    const answer = who.send(HOME + path);
+    for (;;) {
+      const page = await Promise.race([answer, aMoment().then(aMoment)]);
+      if (page) return page as any;
+      if (cost.callsAtMs.length > 0) await vi.advanceTimersByTimeAsync(100);
+    }
+  }
+  return {
+    person,
+    signIn,
+    cost,
+    temporal,
+    send,
+    read: async (path: string, who = person) => listed(await send(path, who)),
+  };
+}
+
+test('search, sort and counts cover all 10,000 runs, which are read once', async () => {
+  const { read, cost } = await inboxOf(runs(10_000));
+  expect(await read('/waiting')).toEqual({ ids: idsOf(upTo(20)), next: '/waiting?page=2', counts: [3334, 10_000, 0] });
+  const calls = cost.callsAtMs.length;
+  expect((await read('/waiting?sort=newest')).ids[0]).toBe('payout:Order-9999');
+  // 37 * 7027 = 259,999
+  expect((await read('/waiting?sort=largest')).ids[0]).toBe('payout:Order-7027');
+  expect(await read('/?search=+DER-104+&sort=newest')).toEqual({ ids: idsOf([1047, 1044, 1041]), counts: [3, 11, 0] });
+  expect(cost).toMatchObject({ lookUps: 0, decrypted: 10_000, callsAtMs: { length: calls } });
 });
 
-test('tabs that show the same page share one read, which is reused for 2 seconds', async () => {
-  const { get, cost } = await inboxOf(10, 1);
-  const tabs = () => Promise.all(Array.from({ length: 50 }, (_, tab) => get(tab % 2 ? '/' : '/waiting')));
+test('a long list is read again in the background, and decrypts only what has changed', async () => {
+  const states = runs(1500);
+  const { read, send, cost, temporal } = await inboxOf(states);
+  await read('/');
+  states.unshift(...runs(1, () => ({ id: 'payout:new' })));
+  await vi.advanceTimersByTimeAsync(3000);
+  expect((await read('/')).counts[1]).toBe(1500);
+  await vi.advanceTimersByTimeAsync(1000);
+  expect((await read('/')).counts[1]).toBe(1501);
+  expect(cost.decrypted).toBe(1501);
+
+  temporal.isDown = true;
+  await vi.advanceTimersByTimeAsync(3000);
+  await read('/');
+  expect((await send('/')).status).toBe(503);
+});
+
+test.each([
+  ['/', runs(120), idsOf(upTo(40).map((index) => index * 3))],
+  ['/history', runs(200, () => ({ status: 'executed' })), idsOf(upTo(200).reverse())],
+])('paging %s shows each run once, and ends on a page that has runs', async (first, states, expected) => {
+  const { read } = await inboxOf(states);
+  const seen: string[] = [];
+  for (let path: string | undefined = first; path; ) {
+    const { ids, next } = await read(path);
+    expect(ids).toHaveLength(20);
+    seen.push(...ids);
+    path = next;
+  }
+  expect(seen).toEqual(expected);
+});
+
+test('a page that no longer exists gives way to the last', async () => {
+  const { read } = await inboxOf(runs(21));
+  expect((await read('/waiting?page=7')).ids).toEqual(idsOf([20]));
+  expect((await read('/waiting?page=-x')).ids).toHaveLength(20);
+});
+
+test('a search of History reads 5,000 runs a page, and a whole operation ID needs no reading', async () => {
+  const { read, cost } = await inboxOf(runs(5500, () => ({ status: 'executed' })));
+  const first = await read('/history?search=der-77');
+  expect(first.ids).toEqual(idsOf([779, 778, 777, 776, 775, 774, 773, 772, 771, 770]));
+  expect(cost.lookUps).toBeLessThan(20);
+  expect(await read(first.next)).toMatchObject({ ids: idsOf([77]), next: undefined });
+  expect((await read('/history?search=Order-77')).ids[0]).toBe('payout:Order-77');
+});
+
+test("no list, count or search shows another tenant's run", async () => {
+  const { read, signIn } = await inboxOf(runs(12, (index) => (index < 6 ? {} : { status: 'executed' })));
+  const [acme, nobody] = await Promise.all([['acme'], []].map((actingFor) => signIn({ ...finance, actingFor })));
+  expect((await read('/waiting')).counts).toEqual([2, 6, 0]);
+  expect(await read('/waiting', acme)).toEqual({ ids: idsOf([1, 3, 5]), counts: [1, 3, 0] });
+  expect((await read('/history', acme)).ids).toEqual(idsOf([11, 9, 7]));
+  expect((await read('/ambiguous?search=order', acme)).ids).toEqual(idsOf([1, 3, 5, 11, 9, 7]));
+  expect(await read('/?search=order', nobody)).toEqual({ ids: [], counts: [0, 0, 0] });
+});
+
+test('tabs share one read, which is reused for 2 seconds', async () => {
+  const { person, cost } = await inboxOf(runs(10));
+  const paths = ['/', '/waiting?sort=largest', '/ambiguous'];
+  const tabs = () => Promise.all(upTo(30).map((tab) => person.send(HOME + paths[tab % 3])));
   await tabs();
   await vi.advanceTimersByTimeAsync(1900);
-  expect((await tabs()).map(({ status }) => status)).toEqual(Array(50).fill(200));
-  expect(cost.reads).toBe(1);
+  expect((await tabs()).map(({ status }) => status)).toEqual(Array(30).fill(200));
+  expect(cost.callsAtMs).toHaveLength(1);
   await vi.advanceTimersByTimeAsync(200);
   await tabs();
-  expect(cost.reads).toBe(2);
+  expect(cost.callsAtMs).toHaveLength(2);
 });
 
-test('different lists are read twice a second, and those beyond a queue of 20 are told to come back', async () => {
-  const { get, cost } = await inboxOf(10, 1);
-  const answers: unknown[] = [];
-  const responses = Array.from({ length: 30 }, async (_, tab) => {
-    const { status, headers } = await get(`/waiting?agentId=agent-${tab}`);
-    answers.push([status, headers.get('retry-after')]);
-  });
-  // One is read at once, and nine are turned away once the queue is full.
-  while (answers.length < 10) await aMoment();
-  for (let seconds = 1; seconds <= 10; seconds += 1) {
-    await vi.advanceTimersByTimeAsync(seconds === 1 ? 999 : 1000);
-    expect(cost.reads).toBe(2 * seconds);
-  }
-  await vi.advanceTimersByTimeAsync(1000);
-  await Promise.all(responses);
-  expect(answers.sort()).toEqual([...Array(21).fill([200, null]), ...Array(9).fill([429, '10'])]);
+test('whatever its tabs ask for, an inbox makes 2 calls a second, and turns away those beyond a queue of 20', async () => {
+  const { person, cost } = await inboxOf(runs(2500));
+  const answers: string[] = [];
+  const paths = [...upTo(30).map((tab) => `/history?agentId=agent-${tab}`), '/', '/waiting?search=order'];
+  for (const path of paths)
+    void person
+      .send(HOME + path)
+      .then(({ status, headers }) => answers.push(`${status} ${headers.get('retry-after')}`));
+  while (answers.length < 9) await aMoment();
+  while (answers.length < paths.length) await vi.advanceTimersByTimeAsync(250).then(aMoment);
+  expect(new Set(answers)).toEqual(new Set(['200 null', '429 10']));
+  const gaps = cost.callsAtMs.slice(1).map((atMs, index) => atMs - cost.callsAtMs[index]);
+  expect(gaps.length).toBeGreaterThan(20);
+  expect(Math.min(...gaps)).toBe(500);
+});
+
+test('a filter that cannot be used is named, and stays in its field', async () => {
+  const { send } = await inboxOf([]);
+  const { status, text } = await send('/history?from=2040-02-01&to=2040-01-01');
+  expect(status).toBe(400);
+  expect(text).toMatch(/value="2040-02-01".*to: is before/s);
 });
 
 test('over HTTPS, the session cookie is for this host alone and hidden from scripts', async () => {
-  expect((await inboxOf(0, 1)).setCookie).toMatch(/^__Host-.*; Path=\/; HttpOnly; Secure; SameSite=Lax$/);
+  expect((await inboxOf([])).person.setCookie).toMatch(/^__Host-.*; Path=\/; HttpOnly; Secure; SameSite=Lax$/);
 });

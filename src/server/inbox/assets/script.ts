@@ -1,39 +1,15 @@
-/** Keeps lists and requests fresh. Every page and form works without it. */
+/** Keeps a request fresh. Every page and form works without it. */
 export const SCRIPT = `
 const POLL_MS = 4000;
 const news = document.getElementById('news');
 const run = document.querySelector('[data-run]');
-const regions = document.querySelectorAll('[data-live]');
 let submittedAt = 0;
 
-function say(text, href) {
+export function say(text, href) {
   if (news.dataset.text === text) return;
   news.dataset.text = text;
   news.textContent = text;
   if (href) news.append(' ', Object.assign(document.createElement('a'), { href, textContent: 'Reload' }));
-}
-
-// The item that has the focus stays where it is, even when it has left the list.
-function update(region, fresh) {
-  if (region.innerHTML === fresh.innerHTML) return;
-  const items = [...fresh.children];
-  const old = [...region.children];
-  const focused = old.find((item) => item.contains(document.activeElement));
-  if (!focused) return region.replaceChildren(...items);
-  const twin = items.findIndex((item) => item.id === focused.id);
-  const place = twin < 0 ? old.indexOf(focused) : twin;
-  for (const item of old) if (item !== focused) item.remove();
-  focused.classList.toggle('gone', twin < 0);
-  if (twin >= 0 && focused.href) focused.href = items[twin].href;
-  if (twin >= 0) focused.querySelector('.standing')?.replaceWith(items[twin].querySelector('.standing'));
-  focused.before(...items.slice(0, place));
-  focused.after(...items.slice(twin < 0 ? place : place + 1));
-}
-
-function showList(html) {
-  const fresh = new DOMParser().parseFromString(html, 'text/html');
-  for (const region of regions) update(region, fresh.getElementById(region.id));
-  say('');
 }
 
 // A request is never changed under someone who is answering it, or reading why an answer was refused.
@@ -46,13 +22,13 @@ function showRevision(revision) {
 }
 
 async function refresh() {
-  const here = run ? run.dataset.run : location.href;
+  const here = run.dataset.run;
   try {
-    const response = await fetch(run ? here + '/revision' : here, { signal: AbortSignal.timeout(30000) });
+    const response = await fetch(here.split('?')[0] + '/revision', { signal: AbortSignal.timeout(30000) });
     if (response.status === 401) return say('Your session has ended.', here);
     if (!response.ok) throw new Error(response.statusText);
     const text = await response.text();
-    if (!isSubmitting()) (run ? showRevision : showList)(text);
+    if (!isSubmitting()) showRevision(text);
   } catch {
     if (!isSubmitting()) say('Cannot update this page just now. Trying again.');
   }
@@ -78,8 +54,8 @@ addEventListener('pageshow', () => {
   submittedAt = 0;
 });
 
-if (run || regions.length > 0) {
-  setTimeout(poll, run ? 1000 : POLL_MS);
+if (run) {
+  setTimeout(poll, 1000);
   document.addEventListener('visibilitychange', () => document.hidden || refresh());
 }
 `;

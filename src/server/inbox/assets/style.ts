@@ -113,22 +113,6 @@ button[aria-disabled] { opacity: 0.6; cursor: progress; }
 .decision { display: flex; flex-wrap: wrap; align-items: center; justify-content: space-between; gap: 0.75rem; }
 .buttons > a:not(.button) { margin-left: auto; padding: 0.4rem 0; }
 
-.filters { margin: 0.25rem 0 0.75rem; }
-.filters form { display: flex; flex-wrap: wrap; align-items: end; margin: 0.5rem 0 0.75rem; }
-.filters label { flex: 1 1 9rem; }
-.runs { margin-bottom: 1rem; border: 1px solid var(--line); border-radius: 10px; background: var(--card); overflow: hidden; }
-.runs li { position: relative; display: grid; grid-template-columns: minmax(0, 1fr) auto; gap: 0.4rem 1.5rem; padding: 0.8rem 1.25rem; }
-.runs li + li { border-top: 1px solid var(--line); }
-.runs li:not(.empty):hover, .runs li:focus-within { background: var(--page); }
-.runs a { color: inherit; text-decoration: none; }
-.runs a::after { content: ""; position: absolute; inset: 0; }
-.runs a code { display: inline-block; color: var(--accent); }
-.runs .title { margin-right: 0.35rem; font-weight: 600; }
-.runs .quiet { font-size: 0.85rem; }
-.runs .gone :is(.title, code) { text-decoration: line-through; }
-.runs li.empty { padding: 3.5rem 1rem; color: var(--quiet); text-align: center; }
-.standing { display: flex; flex-direction: column; align-items: end; gap: 0.15rem; }
-
 .timeline li { position: relative; margin-left: 0.4rem; padding: 0 0 1rem 1.3rem; border-left: 2px solid var(--line); }
 .timeline li:last-child { padding-bottom: 0; border-color: transparent; }
 .timeline li::before { content: ""; position: absolute; top: 0.3rem; left: -7px; width: 8px; height: 8px; border: 2px solid var(--edge); border-radius: 50%; background: var(--card); }
@@ -137,15 +121,14 @@ button[aria-disabled] { opacity: 0.6; cursor: progress; }
 @media (max-width: 50rem) {
   .bar { padding-top: 0.6rem; }
   .bar nav { order: 1; width: 100%; justify-content: space-between; gap: 0 0.5rem; font-size: 0.875rem; }
-  .columns, .runs li { grid-template-columns: minmax(0, 1fr); }
+  .columns { grid-template-columns: minmax(0, 1fr); }
   .columns.even { grid-template-columns: minmax(0, 1fr); }
   main { padding-top: 1rem; }
   h1 { font-size: 1.3rem; }
   .account .quiet { display: none; }
-  .card, .runs li { padding-inline: 1rem; }
+  .card { padding-inline: 1rem; }
   .facts:not(.stacked) > div { grid-template-columns: 6rem minmax(0, 1fr); }
   .facts.json > div { grid-template-columns: minmax(0, 1fr); }
-  .standing { flex-flow: row wrap; align-items: center; gap: 0.6rem; }
   .buttons button { flex: 1; }
   .decision > * { width: 100%; text-align: center; }
   /* Approve and Reject stay under the thumb, however long the arguments are. */

@@ -4,21 +4,22 @@ import type { Child } from 'hono/jsx';
 import type { GuardedError } from '../../../protocol/errors.js';
 import type { RunStatus } from '../../../protocol/state.js';
 import { revealText } from '../../../protocol/text.js';
-import { LIST_PATHS, type ListName } from '../lists.js';
+import type { ListName } from '../list-view.js';
+import type { Counts } from '../lists.js';
 import type { Site, Visit } from '../site.js';
+import { ListTabs, TrailBar } from './list-tabs.js';
 import { Text } from './values.js';
 import { STATUS_WORDS } from './wording.js';
 
 export type Page = ReturnType<typeof html>;
 
-export const LIST_TITLES: Record<ListName, string> = {
-  mine: 'Waiting for me',
-  waiting: 'All waiting',
-  ambiguous: 'Ambiguous',
-  history: 'History',
-};
+interface Head {
+  title: string;
+  list?: ListName;
+  counts?: Counts;
+}
 
-export function page(site: Site | Visit, head: { title: string; list?: ListName }, content: Child): Page {
+export function page(site: Site | Visit, head: Head, content: Child): Page {
   const { links, signIn } = site;
   return html`<!doctype html>${(
     <html lang="en">
@@ -41,11 +42,12 @@ export function page(site: Site | Visit, head: { title: string; list?: ListName 
             <a class="brand" href={links.to('/')}>
               <img src={links.to('/assets/icon.svg')} alt="" width="22" height="22" /> Inbox
             </a>
-            {'session' in site && <Menu visit={site} current={head.list} />}
+            {'session' in site && <Menu visit={site} head={head} />}
           </div>
         </header>
         <main id="content">
           <p id="news" role="status" />
+          {'session' in site && <TrailBar visit={site} isOnList={head.list !== undefined} />}
           {content}
         </main>
       </body>
@@ -53,20 +55,14 @@ export function page(site: Site | Visit, head: { title: string; list?: ListName 
   )}`;
 }
 
-function Menu({ visit, current }: { visit: Visit; current: ListName | undefined }) {
+function Menu({ visit, head }: { visit: Visit; head: Head }) {
   const { links, session } = visit;
   const { roles: held, actingFor } = session.reviewer;
   const tenants = actingFor && ` · for ${actingFor.join(', ') || 'no tenant'}`;
   const roles = revealText((held?.join(', ') || 'no roles') + (tenants ?? ''));
   return (
     <>
-      <nav aria-label="Lists" class="tabs">
-        {(Object.entries(LIST_PATHS) as [ListName, string][]).map(([list, path]) => (
-          <a href={links.to(path)} aria-current={list === current ? 'page' : undefined}>
-            {list === 'mine' ? 'For me' : LIST_TITLES[list]}
-          </a>
-        ))}
-      </nav>
+      <ListTabs visit={visit} current={head.list} counts={head.counts} />
       <PostForm visit={visit} to={links.to('/auth/sign-out')} class="account">
         <span title={`${session.reviewer.id}: ${roles}`}>
           <Text value={session.name ?? session.reviewer.id} /> <span class="quiet">{roles}</span>

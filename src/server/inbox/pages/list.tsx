@@ -1,11 +1,16 @@
 /** @jsxRuntime automatic @jsxImportSource hono/jsx */
-import type { RunPage } from '../../../client/list.js';
-import { RUN_STATUSES, type RunState } from '../../../protocol/state.js';
-import { type Filters, LIST_PATHS, type ListName } from '../lists.js';
+import { countAndTotal } from '../../../protocol/amount.js';
+import { BULK_WORDS } from '../../../protocol/bulk-words.js';
+import type { GuardedError } from '../../../protocol/errors.js';
+import { encodeView, type ListName, type ListView, linkTo } from '../list-view.js';
+import { type Listing, PAGE_SIZE, type Row } from '../lists.js';
+import { isSelectable, LIST_DECISIONS, MAX_SELECTED, selectAll } from '../selection.js';
 import type { Visit } from '../site.js';
-import { Badge, LIST_TITLES, type Page, page } from './layout.js';
-import { Code, Text, Time } from './values.js';
-import { inWords, STATUS_WORDS } from './wording.js';
+import { type Page, Problem, page } from './layout.js';
+import { activeFilters, SearchForm, SortLinks } from './list-controls.js';
+import { Pick, RunRow } from './list-row.js';
+import { formatCount, LIST_TITLES } from './list-tabs.js';
+import { Time } from './values.js';
 
 const EMPTY: Record<ListName, string> = {
   mine: 'Nothing is waiting for you.',
@@ -14,136 +19,159 @@ const EMPTY: Record<ListName, string> = {
   history: 'No run has ended yet.',
 };
 
-export function listPage(visit: Visit, list: ListName, filters: Filters, { runs, cursor }: RunPage): Page {
-  const { cursor: current, ...narrowing } = filters;
-  const isFiltered = Object.values(narrowing).some(Boolean);
-  const empty = isFiltered || current ? 'No run matches.' : EMPTY[list];
-  const pageAt = (at?: string): string => visit.links.to(LIST_PATHS[list], { ...narrowing, cursor: at });
+/** A list that is older than this says so. */
+const STALE_MS = 60_000;
+
+interface Content {
+  listing?: Listing;
+  /** Why there is no listing. */
+  problem?: GuardedError;
+  /** What the search finds in other lists, when this one has nothing. */
+  elsewhere?: { rows: Row[]; hasMore: boolean };
+  /** The runs that an open page shows already. */
+  shown?: string[];
+}
+
+interface Props {
+  visit: Visit;
+  view: ListView;
+  listing: Listing;
+}
+
+export function listPage(visit: Visit, view: ListView, { listing, problem, elsewhere, shown }: Content): Page {
+  const { list, query } = view;
   return page(
     visit,
-    { title: LIST_TITLES[list], list },
+    { title: LIST_TITLES[list], list, counts: listing?.counts },
     <>
       <h1>{LIST_TITLES[list]}</h1>
-      <details class="filters" open={isFiltered}>
-        <summary>Filter or find</summary>
-        <FilterForms visit={visit} list={list} filters={filters} />
-      </details>
-      <ul id="runs" class="runs" data-live>
-        {runs.map((state) => (
-          <Row visit={visit} state={state} />
-        ))}
-        {runs.length === 0 && (
-          <li id="none" class="empty">
-            {cursor ? 'None among the runs read so far. There are older ones.' : empty}
-          </li>
-        )}
-      </ul>
-      <div id="pager" class="buttons" data-live>
-        {current && (
-          <a id="newest" class="button" href={pageAt()}>
-            Newest
-          </a>
-        )}
-        {cursor && (
-          <a id="older" class="button" rel="next" href={pageAt(cursor)}>
-            Older
-          </a>
-        )}
-      </div>
+      <SearchForm visit={visit} view={view} isOpen={problem !== undefined} />
+      <Problem problem={problem} />
+      {listing && <Results visit={visit} view={view} listing={listing} />}
+      {listing && shown && <MovedRows visit={visit} listing={listing} shown={shown} />}
+      {elsewhere && <Elsewhere visit={visit} search={query.search} {...elsewhere} />}
+      <script type="module" src={visit.links.to('/assets/lists.js')} />
     </>,
   );
 }
 
-function FilterForms({ visit, list, filters }: { visit: Visit; list: ListName; filters: Filters }) {
-  const here = visit.links.to(LIST_PATHS[list]);
+function Results(props: Props) {
+  const { visit, view, listing } = props;
+  const { list, query } = view;
+  const { rows, backlog } = listing;
+  const all = selectAll(view, listing);
+  // The first 100 of a longer list are not on its later pages, so ticking these rows would mislead.
+  const offersAll = all.length > 0 && (listing.page ?? 1) <= MAX_SELECTED / PAGE_SIZE;
+  const pickOf = (row: Row) =>
+    isSelectable(list, row) ? (
+      <Pick state={row.state} name="run" value={row.state.id} />
+    ) : (
+      all.length > 0 && <span class="pick" />
+    );
   return (
-    <>
-      <form action={here}>
-        <label>
-          Action <input name="action" list="actions" value={filters.action} maxlength={64} autocapitalize="none" />
-        </label>
-        <datalist id="actions">
-          {[...visit.actions.keys()].map((name) => (
-            <option value={name} />
+    <div id="results" data-source={list === 'history' ? undefined : linkTo(visit.links, view, query)}>
+      {backlog.isCut && <p class="note waiting">Over 50,000 runs wait. The lists hold only the newest of them.</p>}
+      <form action={visit.links.to('/bulk')} class="selection">
+        <input type="hidden" name="list" value={encodeView(view)} />
+        {rows.length > 0 && (
+          <div class="list-head">
+            {offersAll && (
+              <label class="all">
+                <input type="checkbox" name="all" value="yes" data-total={countAndTotal(all)} />
+                {all.length < listing.matches.length && list !== 'history' ? 'Select the first' : 'Select all'}{' '}
+                {all.length}
+                {list === 'history' && ' that can be tried again'}
+              </label>
+            )}
+            <SortLinks visit={visit} view={view} />
+          </div>
+        )}
+        <ul id="runs" class="runs">
+          {rows.map((row) => (
+            <RunRow visit={visit} row={row} pick={pickOf(row)} />
           ))}
-        </datalist>
-        <label>
-          Agent <input name="agentId" value={filters.agentId} maxlength={128} autocapitalize="none" />
-        </label>
-        <label>
-          Policy <input name="policy" value={filters.policy} maxlength={96} autocapitalize="none" />
-        </label>
-        {list === 'history' && (
-          <label>
-            Status
-            <select name="status">
-              <option value="">Any that has ended</option>
-              {RUN_STATUSES.map((status) => (
-                <option value={status} selected={status === filters.status}>
-                  {STATUS_WORDS[status].label}
-                </option>
-              ))}
-            </select>
-          </label>
+          {rows.length === 0 && <li class="empty">{whyEmpty(view, listing)}</li>}
+        </ul>
+        {all.length > 0 && (
+          <div class="bulk-bar">
+            <output>With the selected runs:</output>
+            {LIST_DECISIONS[list].map((decision) => (
+              <button type="submit" name="decision" value={decision}>
+                {BULK_WORDS[decision].verb}…
+              </button>
+            ))}
+          </div>
         )}
-        <button type="submit">Filter</button>
-        <a class="button" href={here}>
-          Clear
-        </a>
       </form>
-      <form action={visit.links.to('/find')}>
-        <label>
-          Run ID <input name="id" required placeholder="refund:order-1042" autocapitalize="none" />
-        </label>
-        <button type="submit">Open</button>
-      </form>
-    </>
+      <Pager {...props} />
+    </div>
   );
 }
 
-function Row({ visit, state }: { visit: Visit; state: RunState }) {
-  const { id, status, agentId, requestedBy, policy, review } = state;
-  const why = state.reason ?? policy?.reason;
+function whyEmpty(view: ListView, { cursor }: Listing): string {
+  if (cursor) return 'None among the runs searched so far. There are older ones.';
+  return activeFilters(view).length > 0 || view.query.cursor ? 'No run in this list matches.' : EMPTY[view.list];
+}
+
+function Pager({ visit: { links }, view, listing: { rows, matches, page, cursor, backlog } }: Props) {
+  const { list, query } = view;
+  const first = ((page ?? 1) - 1) * PAGE_SIZE;
+  const isWhole = page !== undefined || !(cursor || query.cursor);
+  const range = `${formatCount(first + 1)} to ${formatCount(first + rows.length)} of ${formatCount(matches.length)}`;
+  const button = (label: string, rel: string, changes: ListView['query']) => (
+    <a class="button" rel={rel} href={linkTo(links, view, changes)}>
+      {label}
+    </a>
+  );
   return (
-    <li id={`run-${id}`}>
-      <div>
-        <a href={visit.links.run(id)}>
-          <span class="title">
-            <Text value={visit.actions.get(state.action)?.description ?? state.action} />
-          </span>{' '}
-          <Code value={id} />
-        </a>
-        <p class="quiet">
-          <Text value={requestedBy ? `${requestedBy.id}, through ${agentId}` : agentId} />
-          {why && ' · '}
-          {why && <Text value={inWords(why)} />}
-        </p>
-      </div>
-      <div class="standing">
-        {status === 'awaiting_review' && review && !state.interrupted ? (
-          <span class="badge waiting">
-            {review.approvedBy.length} of {review.approvals} approved
-          </span>
-        ) : (
-          <Badge status={status} />
+    <div class="pager">
+      <p id="range" class="quiet" data-live>
+        {rows.length > 0 && (isWhole ? range : `${rows.length} on this page`)}
+        {page && Date.now() - backlog.readAtMs > STALE_MS && (
+          <>
+            {' '}
+            Read <Time at={new Date(backlog.readAtMs).toISOString()} />.
+          </>
         )}
-        {state.interrupted && <span class="badge bad">Interrupted</span>}
-        {state.paused && <span class="badge waiting">Paused</span>}
-        {state.incident && <span class="badge bad">Incident</span>}
-        {state.outcome === 'failed' && <span class="badge bad">Outcome failed</span>}
-        <When state={state} />
-      </div>
-    </li>
+      </p>
+      {query.search && list !== 'history' && rows.length > 0 && (
+        <a href={linkTo(links, { list: 'history', query })}>Search History too</a>
+      )}
+      {page && page > 1 && button('Previous', 'prev', { page: String(page - 1) })}
+      {page && first + rows.length < matches.length && button('Next', 'next', { page: String(page + 1) })}
+      {!page && query.cursor && button('Newest', 'first', {})}
+      {cursor && button(rows.length < PAGE_SIZE ? 'Search older runs' : 'Older', 'next', { cursor })}
+    </div>
   );
 }
 
-function When({ state: { status, expiresAt, createdAt, claim } }: { state: RunState }) {
-  const [verb, at] =
-    status === 'awaiting_review' ? ['Expires', expiresAt] : claim ? ['Claimed', claim.at] : ['Requested', createdAt];
-  if (!at) return null;
+/** Rows of an open page that are still in the list, but now on another page. The script must not take them for decided. */
+function MovedRows({ visit, listing: { rows, matches }, shown }: Omit<Props, 'view'> & { shown: string[] }) {
+  const missing = new Set(shown.filter((id) => !rows.some(({ state }) => state.id === id)));
+  const moved = missing.size > 0 ? matches.filter(({ id }) => missing.has(id)) : [];
   return (
-    <span class="quiet">
-      {verb} <Time at={at} />
-    </span>
+    <ul hidden>
+      {moved.map((state) => (
+        <RunRow visit={visit} row={{ state }} />
+      ))}
+    </ul>
+  );
+}
+
+function Elsewhere({ visit, search, rows, hasMore }: { visit: Visit; search?: string; rows: Row[]; hasMore: boolean }) {
+  const more = hasMore && (
+    <a href={linkTo(visit.links, { list: 'history', query: { search } })}>Search on in History</a>
+  );
+  if (rows.length === 0) return <p class="elsewhere quiet">Nothing was found in the other lists either. {more}</p>;
+  return (
+    <section class="elsewhere">
+      <h2>Found elsewhere</h2>
+      <ul class="runs">
+        {rows.map((row) => (
+          <RunRow visit={visit} row={row} />
+        ))}
+      </ul>
+      {more}
+    </section>
   );
 }

@@ -2,12 +2,11 @@
 // What to do about an operation, beyond reviewing or resolving the run in view.
 
 import type { Child } from 'hono/jsx';
-import { type NextStep, nextSteps } from '../../../client/next-steps.js';
+import { type NextStep, nextSteps, overrulesSomeone } from '../../../client/next-steps.js';
 import type { RunState } from '../../../protocol/state.js';
 import { whyCannotVote } from '../eligibility.js';
 import type { Form } from '../forms.js';
 import type { RunView } from '../run-view.js';
-import { overrulesSomeone } from '../settling.js';
 import type { Visit } from '../site.js';
 import { DecisionForm, ReasonField } from './answer-forms.js';
 import { Card, PostForm } from './layout.js';

@@ -1,0 +1,100 @@
+/** Adds up a selection, and keeps a list fresh without moving its rows. Every list and form works without it. */
+export const LIST_SCRIPT = `
+import { say } from './inbox.js';
+
+const POLL_MS = 4000;
+const results = () => document.getElementById('results');
+const rowsOf = (page) => [...page.querySelectorAll('#runs > li[id]')];
+const boxes = () => [...document.querySelectorAll('.pick input')];
+
+function totalOf(ticked) {
+  const sums = new Map();
+  let decimals = 0;
+  const withAmount = ticked.filter((box) => box.dataset.amount);
+  for (const { dataset: { amount, currency = '' } } of withAmount) {
+    sums.set(currency.toUpperCase(), (sums.get(currency.toUpperCase()) ?? 0) + Number(amount));
+    decimals = Math.min(Math.max(decimals, amount.split('.')[1]?.length ?? 0), 20);
+  }
+  const totals = [...sums].map(([currency, sum]) => {
+    const value = Number(sum.toFixed(decimals));
+    const digits = { minimumFractionDigits: Number.isInteger(value) ? 0 : 2, maximumFractionDigits: 20 };
+    return (value.toLocaleString('en-US', digits) + ' ' + currency).trim();
+  });
+  const without = withAmount.length > 0 && ticked.length - withAmount.length;
+  const count = ticked.length + (ticked.length === 1 ? ' run' : ' runs');
+  return [count, totals.join(' and '), without && without + ' without an amount'].filter(Boolean).join(', ');
+}
+
+function tally() {
+  const bar = document.querySelector('.bulk-bar');
+  if (!bar || boxes().length === 0) return;
+  const all = document.querySelector('[name=all]:checked');
+  const ticked = boxes().filter((box) => box.checked && !box.closest('.gone'));
+  const isEmpty = !all && ticked.length === 0;
+  bar.querySelector('output').textContent = isEmpty ? 'Nothing is selected' : all ? all.dataset.total : totalOf(ticked);
+  for (const button of bar.querySelectorAll('button')) button.disabled = isEmpty;
+}
+
+addEventListener('change', ({ target }) => {
+  const all = document.querySelector('[name=all]');
+  if (target === all) for (const box of boxes()) box.checked = all.checked;
+  else if (all && target.matches('.pick input')) all.checked = false;
+  tally();
+});
+// Going back restores the ticks without a change event.
+addEventListener('pageshow', () => setTimeout(tally));
+tally();
+
+// Enter in one reference must not send the others half typed.
+addEventListener('keydown', (event) => {
+  if (event.key === 'Enter' && event.target.matches('.confirm input')) event.preventDefault();
+});
+
+// A row keeps its place and its height, so that a click lands on the run that it was aimed at.
+function updateInPlace(row, twin) {
+  const standing = row.querySelector('.standing');
+  const fresh = twin?.querySelector('.standing');
+  if (fresh ? fresh.innerHTML === standing.innerHTML : row.matches('.gone')) return;
+  row.style.height ||= row.getBoundingClientRect().height + 'px';
+  row.classList.toggle('gone', !fresh);
+  if (fresh) standing.innerHTML = fresh.innerHTML;
+  else Object.assign(standing.querySelector('.badge'), { className: 'badge plain', textContent: 'Left this list' });
+}
+
+function show(page) {
+  const rows = rowsOf(document);
+  const idsOf = (items) => items.map(({ id }) => id).join(' ');
+  const isChanged = idsOf(rows) !== idsOf(rowsOf(page));
+  const isAway = !document.hasFocus() && !document.documentElement.matches(':hover');
+  const isIdle = (rows.length === 0 || isAway) && !document.querySelector('.selection :checked');
+  for (const part of document.querySelectorAll('[data-live]')) part.innerHTML = page.getElementById(part.id).innerHTML;
+  if (isChanged && isIdle) results().replaceWith(page.getElementById('results'));
+  else for (const row of rows) updateInPlace(row, page.getElementById(row.id));
+  if (isChanged && !isIdle) say('This list has changed.', results().dataset.source);
+  else say('');
+  tally();
+}
+
+async function refresh() {
+  const { source } = results().dataset;
+  const headers = { 'inbox-shown': rowsOf(document).map(({ id }) => id.slice('run-'.length)).join(' ') || 'none' };
+  try {
+    const response = await fetch(source, { headers, signal: AbortSignal.timeout(30000) });
+    if (response.status === 401) return say('Your session has ended.', source);
+    if (!response.ok) throw new Error(response.statusText);
+    show(new DOMParser().parseFromString(await response.text(), 'text/html'));
+  } catch {
+    say('Cannot update this page just now. Trying again.');
+  }
+}
+
+async function poll() {
+  if (!document.hidden) await refresh();
+  setTimeout(poll, POLL_MS);
+}
+
+if (results()?.dataset.source) {
+  setTimeout(poll, POLL_MS);
+  document.addEventListener('visibilitychange', () => document.hidden || refresh());
+}
+`;

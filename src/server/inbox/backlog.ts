@@ -1,0 +1,49 @@
+import { whyWrongPerson } from '../../client/bulk-checks.js';
+import { matcherOf, type RunFilters } from '../../client/run-filters.js';
+import type { Reviewer } from '../../protocol/request.js';
+import { comparerOf, type RunOrder } from '../../protocol/run-order.js';
+import type { RunState } from '../../protocol/state.js';
+import { maySee } from './scope.js';
+
+export type BacklogLists = Record<'mine' | 'waiting' | 'ambiguous', RunState[]>;
+
+/** The runs that wait for a person, at one moment. Its sorted lists are kept, so a page costs one pass over them. */
+export class Backlog {
+  readonly #byOrder = new Map<RunOrder, RunState[]>();
+  readonly #byReviewer = new Map<string, BacklogLists>();
+
+  constructor(
+    private readonly runs: RunState[],
+    readonly readAtMs: number,
+    /** Whether there are more runs than an inbox keeps. */
+    readonly isCut: boolean,
+  ) {}
+
+  /** Only runs of the reviewer's tenants. */
+  listsFor(reviewer: Reviewer, order: RunOrder, filters: RunFilters = {}): BacklogLists {
+    const key = JSON.stringify([reviewer, order]);
+    const lists = this.#byReviewer.get(key) ?? this.#split(reviewer, order);
+    this.#byReviewer.set(key, lists);
+    if (Object.values(filters).every((filter) => filter === undefined)) return lists;
+    const matches = matcherOf(filters);
+    const waiting = lists.waiting.filter(matches);
+    const isAllMine = lists.mine.length === lists.waiting.length;
+    return {
+      waiting,
+      mine: isAllMine ? waiting : lists.mine.filter(matches),
+      ambiguous: lists.ambiguous.filter(matches),
+    };
+  }
+
+  #split(reviewer: Reviewer, order: RunOrder): BacklogLists {
+    const sorted = this.#byOrder.get(order) ?? this.runs.toSorted(comparerOf(order));
+    this.#byOrder.set(order, sorted);
+    const visible = sorted.filter(({ actingFor }) => maySee(reviewer, actingFor));
+    const waiting = visible.filter(({ status }) => status === 'awaiting_review');
+    return {
+      mine: waiting.filter((state) => !whyWrongPerson(state, 'approve', reviewer)),
+      waiting,
+      ambiguous: visible.filter(({ status }) => status === 'ambiguous'),
+    };
+  }
+}

@@ -1,0 +1,100 @@
+// Many at once: a GET shows the runs with their arguments, and its form's POST decides those, by their digests.
+
+import { z } from 'zod';
+import { parseOrThrow } from '../../action/parse.js';
+import { type BulkPreview, previewBulk, type ShownRun } from '../../client/bulk.js';
+import { BULK_DECISIONS, type BulkDecision } from '../../client/bulk-checks.js';
+import { GuardedError, hasCode } from '../../protocol/errors.js';
+import { RateLimit } from '../api/rate-limit.js';
+import { type Form, readOwnForm } from './forms.js';
+import type { Lists } from './lists.js';
+import { bulkPreviewPage, bulkResultPage } from './pages/bulk.js';
+import { MAX_SELECTED, selectAll } from './selection.js';
+import type { App, Visit, VisitContext } from './site.js';
+
+/** A proxy commonly gives up after a minute. Runs that are not begun by then are offered again. */
+const BEGIN_WITHIN_MS = 30_000;
+const MAX_FORM_BYTES = 256 * 1024;
+/** A run and a reference for each, the reason and the token. */
+const MAX_FIELDS = 2 * MAX_SELECTED + 2;
+/** Each asks the workers for up to 100 runs' arguments. */
+const PREVIEWS_PER_MINUTE = 60;
+
+const decisionSchema = z.object({ decision: z.enum(BULK_DECISIONS) });
+const decisionOf = (c: VisitContext): BulkDecision =>
+  parseOrThrow(decisionSchema, c.req.query(), 'INVALID_REQUEST', 'The address').decision;
+
+const addressOf = (c: VisitContext): string => c.var.visit.links.to('/bulk') + new URL(c.req.url).search;
+
+export function routeBulk(app: App, lists: Lists): void {
+  const previews = new RateLimit(PREVIEWS_PER_MINUTE);
+  const preview = (
+    { client, reviews, session: { reviewer } }: Visit,
+    decision: BulkDecision,
+    ids: string[],
+  ): Promise<BulkPreview> => {
+    assertFewEnough(ids.length);
+    previews.take();
+    return previewBulk(client, ids, { decision, reviewer, reviews, withArgs: true });
+  };
+
+  app.get('/bulk', async (c) => {
+    const [{ visit }, decision] = [c.var, decisionOf(c)];
+    const view = c.req.query('all') ? visit.trail?.view : undefined;
+    const ids = view
+      ? selectAll(view, await lists.read(visit, view)).map(({ id }) => id)
+      : (c.req.queries('run') ?? []);
+    return c.html(bulkPreviewPage(visit, { decision, address: addressOf(c) }, await preview(visit, decision, ids)));
+  });
+
+  app.post('/bulk', async (c) => {
+    const [{ visit }, decision, form] = [c.var, decisionOf(c), await readOwnForm(c, MAX_FORM_BYTES, MAX_FIELDS)];
+    const shown = shownRuns(form);
+    assertFewEnough(shown.length);
+    const runs = decision === 'done' ? shown.filter(({ reference }) => reference) : shown;
+    try {
+      if (runs.length === 0) throw nothingChosen(decision);
+      const signal = AbortSignal.timeout(BEGIN_WITHIN_MS);
+      const { reviewer } = visit.session;
+      const result = await visit.reviews.decideMany({ decision, runs, reviewer, reason: form.reason, signal });
+      lists.noteDecided(result.decided);
+      const outage = result.unfinished.find(({ code }) => code !== 'WAIT_TIMEOUT');
+      if (outage) visit.log(new GuardedError(outage.code, outage.message));
+      return c.html(bulkResultPage(visit, decision, result));
+    } catch (error) {
+      if (!hasCode(error, 'INVALID_REQUEST')) throw error;
+      // Nothing was decided, and what was typed is kept.
+      const again = await preview(
+        visit,
+        decision,
+        shown.map(({ id }) => id),
+      );
+      return c.html(
+        bulkPreviewPage(visit, { decision, address: addressOf(c) }, again, {
+          problem: visit.explain(error),
+          shown,
+          form,
+        }),
+        400,
+      );
+    }
+  });
+}
+
+/** The field `run-3` holds a run's digest and ID, and `reference-3` its reference. */
+function shownRuns(form: Form): ShownRun[] {
+  return Object.entries(form).flatMap(([name, value = '']) => {
+    if (!name.startsWith('run-')) return [];
+    const [argsDigest, id = ''] = value.split(' ');
+    return { id, argsDigest, reference: form[name.replace('run', 'reference')] };
+  });
+}
+
+function assertFewEnough(count: number): void {
+  if (count > MAX_SELECTED) throw new GuardedError('LIMIT_EXCEEDED', `Select at most ${MAX_SELECTED} runs at once.`);
+}
+
+function nothingChosen(decision: BulkDecision): GuardedError {
+  const fix = decision === 'done' ? "Give the provider's reference for at least one run" : 'Select at least one run';
+  return new GuardedError('INVALID_REQUEST', `Nothing was done. ${fix}.`);
+}

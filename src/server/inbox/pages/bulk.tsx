@@ -1,0 +1,151 @@
+/** @jsxRuntime automatic @jsxImportSource hono/jsx */
+import type { BulkPreview, BulkResult, LeftOut, ShownRun } from '../../../client/bulk.js';
+import type { BulkDecision } from '../../../client/bulk-checks.js';
+import { countAndTotal } from '../../../protocol/amount.js';
+import { BULK_WORDS } from '../../../protocol/bulk-words.js';
+import type { GuardedError } from '../../../protocol/errors.js';
+import { RUN_ID } from '../../../protocol/run-id.js';
+import type { Form } from '../forms.js';
+import { encodeView } from '../list-view.js';
+import type { Visit } from '../site.js';
+import { ReasonField } from './answer-forms.js';
+import { Card, type Page, PostForm, Problem, page } from './layout.js';
+import { Pick, RunRow } from './list-row.js';
+import { Code, JsonFields, Text } from './values.js';
+
+/** A form that was not taken: the page says why, and keeps what was typed. */
+interface Refused {
+  problem: GuardedError;
+  shown: ShownRun[];
+  form: Form;
+}
+
+/** The form posts to the page's own `address`, so that a sign-in in between leads back to the same selection. */
+export function bulkPreviewPage(
+  visit: Visit,
+  { decision, address }: { decision: BulkDecision; address: string },
+  preview: BulkPreview,
+  refused?: Refused,
+): Page {
+  const { ready, skipped } = preview;
+  const { verb, consequence } = BULK_WORDS[decision];
+  const title = ready.length > 0 ? `${verb}: ${countAndTotal(ready.map(({ state }) => state))}` : 'Nothing to decide';
+  return page(
+    visit,
+    { title },
+    <div class="bulk">
+      <h1>
+        <Text value={title} />
+      </h1>
+      <Problem problem={refused?.problem} />
+      {ready.length + skipped.length === 0 && <p>No run is selected. Tick some in the list first.</p>}
+      <LeftOutCard visit={visit} title="Left out" runs={skipped} />
+      {ready.length > 0 && (
+        <PostForm visit={visit} to={address} class="selection">
+          <p>
+            {consequence}{' '}
+            {decision === 'done' ? 'A run without a reference stays as it is.' : 'Untick a run to leave it out.'}
+          </p>
+          <ul class="runs confirm">
+            {ready.map((entry, index) => (
+              <PreviewRow visit={visit} decision={decision} index={index} typed={refused?.shown} {...entry} />
+            ))}
+          </ul>
+          {decision !== 'supersede' && <ReasonField label="Reason for all of them" value={refused?.form.reason} />}
+          <div class="bulk-bar last">
+            <output />
+            <button type="submit" class={['approve', 'done', 'supersede'].includes(decision) ? 'primary' : 'danger'}>
+              {verb}
+            </button>
+          </div>
+        </PostForm>
+      )}
+      <script type="module" src={visit.links.to('/assets/lists.js')} />
+    </div>,
+  );
+}
+
+type PreviewRowProps = BulkPreview['ready'][number] & {
+  visit: Visit;
+  decision: BulkDecision;
+  index: number;
+  typed?: ShownRun[];
+};
+
+function PreviewRow({ visit, decision, index, state, args, typed }: PreviewRowProps) {
+  const field = { name: `run-${index}`, value: `${state.argsDigest} ${state.id}` };
+  const reference = typed?.find(({ id }) => id === state.id)?.reference;
+  return (
+    <RunRow visit={visit} row={{ state }} pick={decision !== 'done' && <Pick state={state} {...field} checked />}>
+      {args === undefined ? <p class="quiet">Its arguments cannot be shown here.</p> : <JsonFields value={args} />}
+      {decision === 'done' && (
+        <label>
+          <input type="hidden" {...field} />
+          The provider's reference
+          <input
+            name={`reference-${index}`}
+            value={reference}
+            maxlength={255}
+            autocomplete="off"
+            aria-label={`The provider's reference for ${state.id}`}
+          />
+        </label>
+      )}
+    </RunRow>
+  );
+}
+
+export function bulkResultPage(
+  visit: Visit,
+  decision: BulkDecision,
+  { decided, skipped, unfinished }: BulkResult,
+): Page {
+  const title = `${BULK_WORDS[decision].done}: ${decided.length} of ${decided.length + skipped.length + unfinished.length}`;
+  return page(
+    visit,
+    { title },
+    <div class="bulk">
+      <h1>{title}</h1>
+      <LeftOutCard visit={visit} title="Unfinished" runs={unfinished} />
+      {unfinished.length > 0 && (
+        <form action={visit.links.to('/bulk')}>
+          <input type="hidden" name="list" value={visit.trail && encodeView(visit.trail.view)} />
+          {unfinished.map(({ id }) => (
+            <input type="hidden" name="run" value={id} />
+          ))}
+          <button type="submit" name="decision" value={decision} class="primary">
+            Go on with the unfinished ones…
+          </button>
+        </form>
+      )}
+      <LeftOutCard visit={visit} title="Skipped" runs={skipped} />
+      {decided.length > 0 && (
+        <section>
+          <h2>
+            <Text value={countAndTotal(decided)} />
+          </h2>
+          <ul class="runs">
+            {decided.map((state) => (
+              <RunRow visit={visit} row={{ state }} />
+            ))}
+          </ul>
+        </section>
+      )}
+    </div>,
+  );
+}
+
+function LeftOutCard({ visit, title, runs }: { visit: Visit; title: string; runs: LeftOut[] }) {
+  if (runs.length === 0) return null;
+  return (
+    <Card title={`${title}: ${runs.length}`}>
+      <ul class="left-out">
+        {runs.map(({ id, message }) => (
+          <li>
+            {RUN_ID.test(id) ? <a href={visit.links.run(id)}>{id}</a> : <Code value={id} />} <Text value={message} />
+          </li>
+        ))}
+      </ul>
+    </Card>
+  );
+}

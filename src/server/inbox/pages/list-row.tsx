@@ -1,0 +1,140 @@
+/** @jsxRuntime automatic @jsxImportSource hono/jsx */
+import type { Child } from 'hono/jsx';
+import { storyOf } from '../../../client/operation.js';
+import { decidersOf } from '../../../client/run-filters.js';
+import { formatAmount } from '../../../protocol/amount.js';
+import type { RunState } from '../../../protocol/state.js';
+import { clipText } from '../../../protocol/text.js';
+import type { Row } from '../lists.js';
+import type { Visit } from '../site.js';
+import { Badge } from './layout.js';
+import { Code, Fact, Text, Time } from './values.js';
+import { inWords } from './wording.js';
+
+const MAX_ERROR_LENGTH = 200;
+
+/** `pick` is its checkbox, or an empty place for one. */
+export function RunRow(props: { visit: Visit; row: Row; pick?: Child; children?: Child }) {
+  const { visit, row, pick, children } = props;
+  const { state, operation } = row;
+  const { id, summary, status } = state;
+  const amount = state.amount && formatAmount(state.amount);
+  const title =
+    summary && summary !== amount ? summary : (visit.actions.get(state.action)?.description ?? state.action);
+  const hasStory = operation && (operation.attempts.length > 1 || operation.status === 'paid_twice');
+  return (
+    <li id={`run-${id}`}>
+      {pick}
+      <div class="what">
+        <a href={visit.links.run(id)}>
+          <span class="title">
+            <Text value={title} />
+          </span>{' '}
+          <Code value={id} />
+        </a>
+        <p class="quiet">
+          <Text value={contextOf(state)} />
+        </p>
+        {hasStory && (
+          <p class="story">
+            <Text value={storyOf(operation)} />
+          </p>
+        )}
+        {status === 'ambiguous' && <Call state={state} />}
+        {children}
+      </div>
+      <div class="standing">
+        {amount && (
+          <strong class="sum">
+            <Text value={amount} />
+          </strong>
+        )}
+        <Badges row={row} />
+        <When state={state} />
+      </div>
+    </li>
+  );
+}
+
+/** The script adds up the amounts of the boxes that are ticked. */
+export function Pick(props: { state: RunState; name: string; value: string; checked?: boolean }) {
+  const { state, ...input } = props;
+  return (
+    <label class="pick">
+      <input
+        type="checkbox"
+        {...input}
+        aria-label={`Select ${state.id}`}
+        data-amount={state.amount?.value}
+        data-currency={state.amount?.currency}
+      />
+    </label>
+  );
+}
+
+function contextOf(state: RunState): string {
+  const { agentId, requestedBy, actingFor, policy } = state;
+  const who = requestedBy ? `${requestedBy.id}, through ${agentId}` : agentId;
+  const why = state.reason ?? (state.status === 'ambiguous' ? undefined : (policy?.explanation ?? policy?.reason));
+  const deciders = decidersOf(state).join(', ');
+  const decided = state.status === 'awaiting_review' ? 'Approved' : 'Decided';
+  return [[who, actingFor].filter(Boolean).join(' for '), why && inWords(why), deciders && `${decided} by ${deciders}`]
+    .filter(Boolean)
+    .join(' · ');
+}
+
+/** What on-call needs to look the call up at the provider. */
+function Call({ state: { claim, lastError, lastObservation: look } }: { state: RunState }) {
+  const error =
+    lastError && lastError.length > MAX_ERROR_LENGTH ? `${clipText(lastError, MAX_ERROR_LENGTH)}…` : lastError;
+  return (
+    <dl class="facts call">
+      <Fact name="Provider key">
+        <Code value={claim?.idempotencyKey} />
+      </Fact>
+      <Fact name="Worker">
+        <Text value={claim?.worker ?? 'Not a trusted worker'} />
+      </Fact>
+      <Fact name="Error">{error ? <Code value={error} /> : 'None was reported'}</Fact>
+      <Fact name="Look-ups">
+        {look && `${look.count}, the last ${look.result === 'failed' ? 'failed' : 'found nothing'}`}
+      </Fact>
+    </dl>
+  );
+}
+
+function Badges({ row: { state, operation } }: { row: Row }) {
+  const { status, review } = state;
+  const isPaidTwice = operation?.status === 'paid_twice' || state.paidTwiceWith !== undefined;
+  return (
+    <>
+      {status === 'awaiting_review' && review && !state.interrupted ? (
+        <span class="badge waiting">
+          {review.approvedBy.length} of {review.approvals} approved
+        </span>
+      ) : (
+        <Badge status={status} />
+      )}
+      {status === 'awaiting_review' && review?.excludeBulk && <span class="badge plain">Not in bulk</span>}
+      {status === 'awaiting_review' && review?.overLimit && <span class="badge bad">Over a limit</span>}
+      {state.interrupted && <span class="badge bad">Interrupted</span>}
+      {state.paused && <span class="badge waiting">Paused</span>}
+      {(isPaidTwice || state.incident) && <span class="badge bad">{isPaidTwice ? 'Paid twice' : 'Incident'}</span>}
+      {state.outcome === 'failed' && <span class="badge bad">Failed later</span>}
+    </>
+  );
+}
+
+function When({ state: { status, expiresAt, createdAt, claim } }: { state: RunState }) {
+  const times: Partial<Record<typeof status, [verb: string, at?: string]>> = {
+    awaiting_review: ['Expires', expiresAt],
+    ambiguous: ['Sent', claim?.at],
+  };
+  const [verb, at] = times[status] ?? ['Requested', createdAt];
+  if (!at) return null;
+  return (
+    <span class="quiet">
+      {verb} <Time at={at} />
+    </span>
+  );
+}

@@ -1,0 +1,56 @@
+// The way back to a list. The pages behind a list carry its view in their links, so a decision can lead to the next run.
+
+import type { MiddlewareHandler } from 'hono';
+import type { Reviewer } from '../../protocol/request.js';
+import type { RunState } from '../../protocol/state.js';
+import { hasVoted } from './eligibility.js';
+import { Links } from './links.js';
+import { decodeView, encodeView, type ListView } from './list-view.js';
+import { visibleState } from './scope.js';
+import type { Env, Visit } from './site.js';
+
+export interface Trail {
+  view: ListView;
+  /** The run that the page is about. */
+  runId?: string;
+  /** The run whose decision led here. */
+  decided?: RunState;
+}
+
+class TrailLinks extends Links {
+  constructor(
+    { origin, base }: Links,
+    private readonly view: ListView,
+  ) {
+    super(origin + base);
+  }
+
+  override run(runId: string, part = ''): string {
+    const url = new URL(super.run(runId, part), this.origin);
+    url.searchParams.set('list', encodeView(this.view));
+    return url.pathname + url.search + url.hash;
+  }
+}
+
+export async function withTrail(visit: Visit, trail: Trail, decidedId: string | undefined): Promise<Visit> {
+  // The address only names the run. What the page says of it comes from the run, so a link cannot make it lie.
+  const decided = decidedId ? await visibleState(visit, decidedId).catch(() => undefined) : undefined;
+  return { ...visit, links: new TrailLinks(visit.links, trail.view), trail: { ...trail, decided } };
+}
+
+export const followTrail: MiddlewareHandler<Env> = async (c, next) => {
+  const view = decodeView(c.req.query('list'));
+  if (view) c.set('visit', await withTrail(c.var.visit, { view, runId: c.req.param('id') }, c.req.query('decided')));
+  await next();
+};
+
+/** The person's own last word on the run, to follow "You". */
+export function decisionBy(
+  reviewer: Reviewer,
+  { review, rejectedBy, resolvedBy, claim }: RunState,
+): string | undefined {
+  if (hasVoted(reviewer, resolvedBy && [resolvedBy])) return 'resolved as done';
+  if (hasVoted(reviewer, claim?.notDoneBy)) return 'resolved as not done';
+  if (hasVoted(reviewer, rejectedBy && [rejectedBy])) return 'rejected';
+  return hasVoted(reviewer, review?.approvedBy) ? 'approved' : undefined;
+}
