@@ -2,6 +2,7 @@
 
 import { availableParallelism, cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
+import { archiveOfPeriod } from './archive.js';
 import { burst, soak } from './endurance.js';
 import { inboxLists } from './inbox.js';
 import { withLimits } from './limits.js';
@@ -19,7 +20,7 @@ const DEFAULT = {
   waiting: manyWaiting,
   inbox: inboxLists,
 };
-const SCENARIOS = new Map(Object.entries({ ...DEFAULT, burst, soak, server: onPostgres }));
+const SCENARIOS = new Map(Object.entries({ ...DEFAULT, burst, soak, server: onPostgres, archive: archiveOfPeriod }));
 
 const { values, positionals } = parseArgs({ options: { check: { type: 'boolean' } }, allowPositionals: true });
 const scenarios = (positionals.length > 0 ? positionals : Object.keys(DEFAULT)).map((name) => {

@@ -6,6 +6,7 @@ import { readPublicKeys } from '../evidence/keys.js';
 import { readTrust, type TrustedKeys } from '../evidence/trust.js';
 import type { Context } from './context.js';
 import { blame, readText } from './files.js';
+import { keepHeapSmall } from './heap.js';
 import { ProgressBar } from './progress-bar.js';
 import { parseTypedJson } from './typed-json.js';
 
@@ -40,6 +41,7 @@ export function verifyWithProgress(
   chunks: AsyncIterable<Uint8Array>,
   options: VerifyArchiveOptions,
 ): Promise<ArchiveReport> {
+  keepHeapSmall();
   const bar = new ProgressBar(context.terminal.streams.stderr, 'Verifying');
   return verifyArchive(chunks, { ...options, onProgress: bar.update.bind(bar) }).finally(() => bar.clear());
 }
