@@ -1,5 +1,6 @@
 import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { createGzip } from 'node:zlib';
 import { readArchive } from '../audit/archive.js';
 import { ATTESTATION_FILE } from '../audit/contents.js';
@@ -8,7 +9,7 @@ import { readBound } from '../audit/period/dates.js';
 import { ARCHIVE_FORMAT, type BundleLine, type Header } from '../audit/period/format.js';
 import type { ArchivePeriod } from '../audit/period/report.js';
 import type { CoreClient } from '../core-client/core-client.js';
-import { GuardedError } from '../protocol/errors.js';
+import { GuardedError, hasCode } from '../protocol/errors.js';
 import type { GuardedClient } from './guarded-client.js';
 
 export interface ExportArchiveOptions {
@@ -36,6 +37,8 @@ interface Export {
 
 /** Higher levels take twice as long, and save little of text that is mostly hashes and signatures. */
 const GZIP_LEVEL = 3;
+/** Long enough for a replica's restart, which must not cost an hour's export. */
+const RETRY_PAUSES_MS = [100, 1000, 4000, 10_000, 15_000];
 
 /** Streams the archive of a period, for `verifyArchive`, and ends `destination`. After an error, discard what it got. */
 export async function exportArchive(destination: Writable, options: ExportArchiveOptions): Promise<ExportedArchive> {
@@ -51,6 +54,18 @@ export async function exportArchive(destination: Writable, options: ExportArchiv
   return summary;
 }
 
+async function patiently<T>(read: () => Promise<T>): Promise<T> {
+  for (const pauseMs of RETRY_PAUSES_MS) {
+    try {
+      return await read();
+    } catch (error) {
+      if (!hasCode(error, 'CORE_UNAVAILABLE', 'CORE_RATE_LIMITED')) throw error;
+      await sleep(pauseMs);
+    }
+  }
+  return read();
+}
+
 async function fromChain(
   { core, onProgress }: ExportArchiveOptions,
   sinceMs: number,
@@ -61,7 +76,7 @@ async function fromChain(
   async function* lines(): AsyncGenerator<Uint8Array> {
     yield header.lines;
     for (let { cursor } = header, done = 0; cursor !== null; ) {
-      const page = await core.continueArchive(cursor);
+      const page = await patiently(core.continueArchive.bind(core, cursor));
       yield page.lines;
       cursor = page.cursor;
       done += page.events;
@@ -90,7 +105,7 @@ async function fromListedRuns(
   async function* lines(): AsyncGenerator<string> {
     yield `${JSON.stringify({ format: ARCHIVE_FORMAT, listed } satisfies Header)}\n`;
     for (const [index, decisionId] of decisionIds.entries()) {
-      yield `${JSON.stringify(toBundleLine(await core.exportBundle(decisionId), decisionId))}\n`;
+      yield `${JSON.stringify(toBundleLine(await patiently(() => core.exportBundle(decisionId)), decisionId))}\n`;
       onProgress?.(index + 1, decisionIds.length);
     }
   }
@@ -103,7 +118,7 @@ async function listDecisions(client: Pick<GuardedClient, 'list'>, sinceMs: numbe
   const createdAtMs = new Map<string, number>();
   let cursor: string | undefined;
   do {
-    const page = await client.list({ limit: 200, cursor });
+    const page = await client.list({ to: new Date(untilMs).toISOString(), limit: 200, cursor });
     for (const { decisionId, createdAt = '', claim } of page.runs) {
       if (decisionId && [createdAt, claim?.at].some(isInPeriod)) createdAtMs.set(decisionId, Date.parse(createdAt));
     }

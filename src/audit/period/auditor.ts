@@ -17,6 +17,7 @@ export class Auditor {
   readonly #findings: ArchiveFinding[] = [];
   readonly #findingCounts: ArchiveAudit['findingCounts'] = {};
   readonly #runs: ArchivedRun[] = [];
+  readonly #ambiguousRuns: ArchivedRun[] = [];
   readonly #calledOperations = new Set<string>();
   readonly #oversized = new Set<string>();
   readonly #registers: Registers | undefined;
@@ -49,6 +50,7 @@ export class Auditor {
       findingCounts: this.#findingCounts,
       findings: this.#findings,
       runs: this.#runs,
+      ambiguousRuns: this.#ambiguousRuns,
       registers: this.#registers && {
         freezes: this.#registers.freezes.freezes,
         corrections: this.#registers.corrections,
@@ -63,6 +65,7 @@ export class Auditor {
       problems.push(...this.#checkCalledOnce(run), ...this.#checkRegisters(run, judged.record, events));
       this.#totals.addRun(run);
       if (this.#runs.length < MAX_RUNS) this.#runs.push(run);
+      if (run.state.status === 'ambiguous' && this.#ambiguousRuns.length < MAX_RUNS) this.#ambiguousRuns.push(run);
     } else if (problems.length === 0) this.#totals.addOtherDecision();
     const decisionId = events[0]?.decisionId ?? '';
     for (const problem of problems) this.#report({ ...problem, decisionId, runId: run?.state.id });

@@ -70,7 +70,8 @@ function totalsList({ runs, earlierRuns, byStatus }: ArchiveTotals): Markup {
   return html`<dl class="totals">${tile('Runs', runs, earlierRuns > 0 ? `${figure(earlierRuns)} began earlier` : '')}${endings}</dl>`;
 }
 
-function auditSections({ totals, findings, findingCount, runs, registers }: ArchiveAudit): Array<Markup | undefined> {
+function auditSections(audit: ArchiveAudit): Array<Markup | undefined> {
+  const { totals, findings, findingCount, runs, ambiguousRuns, registers } = audit;
   const { freezes = [], corrections = [] } = registers ?? {};
   const firstOf = (shown: unknown[], all: number, rest = ''): Markup | undefined =>
     all > shown.length ? note(`The first ${figure(shown.length)} of ${figure(all)}. ${rest}`) : undefined;
@@ -84,8 +85,19 @@ function auditSections({ totals, findings, findingCount, runs, registers }: Arch
     freezes.length > 0 ? section('Freezes', freezesTable(freezes)) : undefined,
     byAction.length > 0 ? section('By action', countsTable('Action', byAction)) : undefined,
     byDay.length > 0 ? section('By day', countsTable('Requested on', byDay)) : undefined,
+    ambiguousRuns.length > 0
+      ? section(
+          'Runs whose effect is unknown',
+          firstOf(ambiguousRuns, totals.byStatus.ambiguous ?? 0),
+          runsTable('Ambiguous runs', ambiguousRuns),
+        )
+      : undefined,
     runs.length > 0
-      ? section('Runs', firstOf(runs, totals.runs, 'The command “guarded audit csv” lists them all.'), runsTable(runs))
+      ? section(
+          'Runs',
+          firstOf(runs, totals.runs, 'The command “guarded audit csv” lists them all.'),
+          runsTable('Runs', runs),
+        )
       : undefined,
     totals.otherDecisions > 0 ? section('Other records', note(others)) : undefined,
   ];

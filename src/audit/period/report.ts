@@ -95,8 +95,9 @@ export interface ArchiveAudit {
   findingCounts: Partial<Record<ArchiveFinding['code'], number>>;
   /** The first 1,000. */
   findings: ArchiveFinding[];
-  /** The first 500. `onRun` gets them all. */
+  /** The first 500 of each. `onRun` gets them all. */
   runs: ArchivedRun[];
+  ambiguousRuns: ArchivedRun[];
   /** Absent when the archive was made from Temporal's list. It then has no entries of limits or freezes to check. */
   registers?: { freezes: ArchivedFreeze[]; corrections: Correction[] };
 }

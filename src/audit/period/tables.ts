@@ -27,7 +27,7 @@ export function findingsTable(findings: ArchiveFinding[]): Markup {
     html`<span class="flag bad">${FINDING_TITLES[kind]}</span>`,
     text(message),
   ]);
-  return table('Findings', ['Record', 'Finding', 'Detail'], rows);
+  return table('Findings', ['Run, or other record', 'Finding', 'Detail'], rows);
 }
 
 export function countsTable(heading: string, groups: Array<readonly [string, StatusCounts]>): Markup {
@@ -72,7 +72,7 @@ export function freezesTable(freezes: ArchivedFreeze[]): Markup {
   return table('Freezes', ['What was frozen', 'By, at (UTC)', 'Lifted by'], rows);
 }
 
-export function runsTable(runs: ArchivedRun[]): Markup {
+export function runsTable(name: string, runs: ArchivedRun[]): Markup {
   const hasLimits = runs.some(({ state }) => state.limits);
   const createdAt = ({ state }: ArchivedRun): number => Date.parse(state.createdAt ?? '');
   const rows = runs
@@ -86,7 +86,7 @@ export function runsTable(runs: ArchivedRun[]): Markup {
       endingCell(run),
     ]);
   return table(
-    'Runs',
+    name,
     [
       'Run, requested at (UTC)',
       'Agent',
@@ -112,7 +112,7 @@ function factsCell(facts: JsonObject): Markup {
 
 function authorityCell({ state: { policy, rejectedBy }, approvedBy }: ArchivedRun): Markup {
   const vote = (verb: string, { reviewer, at }: Vote): Cell =>
-    html`${verb} by ${text(reviewer.id)} ${muted(moment(at))}`;
+    lines(html`${verb} by ${text(reviewer.id)}`, muted(moment(at)));
   return lines(
     policy && html`${text(policy.id)}, version ${text(policy.version)}`,
     ...approvedBy.map((approval) => vote('Approved', approval)),

@@ -14,6 +14,8 @@ export const figure = (count: number): string => count.toLocaleString('en-US', {
 export const counted = (count: number, one: string, many = `${one}s`): string =>
   `${figure(count)} ${count === 1 ? one : many}`;
 
+const times = (count: number): string => (count === 1 ? 'once' : `${figure(count)} times`);
+
 /** Whole days are named as days, the last one included. */
 export function describePeriod({ since, until }: ArchivePeriod): string {
   const [sinceMs, untilMs] = [Date.parse(since), Date.parse(until)];
@@ -82,8 +84,7 @@ const NO_REGISTERS = "An archive from Temporal's list has no entries of limits o
 export function limitsAnswer({ audit }: ArchiveReport): Answer {
   if (!audit) return NOT_CHECKED;
   const breaches = countFindings(audit, 'CALL_OVER_LIMIT', 'CALL_NOT_COUNTED');
-  if (breaches > 0)
-    return answer('bad', 'No', `${counted(breaches, 'time')}, a call passed a limit or was not counted in it.`);
+  if (breaches > 0) return answer('bad', 'No', `A call passed a limit or was not counted in it, ${times(breaches)}.`);
   if (!audit.registers) return answer('neutral', 'Not checked', NO_REGISTERS);
   if (countFindings(audit, 'REGISTER_BROKEN', 'CANNOT_TELL') > 0) return UNCLEAR;
   const { byLimit } = audit.totals;
@@ -93,8 +94,8 @@ export function limitsAnswer({ audit }: ArchiveReport): Answer {
   const over = byLimit.reduce((total, { callsOver }) => total + callsOver, 0);
   const details = [
     'The entries of every limit add up.',
-    over > 0 ? `People approved going over a limit ${counted(over, 'time')}.` : [],
-    corrections.length > 0 ? `People corrected a total ${counted(corrections.length, 'time')}.` : [],
+    over > 0 ? `People approved going over a limit ${times(over)}.` : [],
+    corrections.length > 0 ? `People corrected a total ${times(corrections.length)}.` : [],
   ];
   return answer('good', 'Yes', details.flat().join(' '));
 }

@@ -7,6 +7,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { createWorkspace } from '../../../../src/core-client/provision.js';
 import { PostgresStore } from '../../../../src/core-server/store/postgres.js';
 import { addHistory, archiveBytes, MARCH, makeArchive, startWithHistory } from '../../../support/archive.js';
+import { startCoreProxy } from '../../../support/core-proxy.js';
 import { REVIEW } from '../../../support/history.js';
 import { startServer, testWithPostgres } from '../../core-server/harness.js';
 import { march } from './march.js';
@@ -100,7 +101,9 @@ test('a call with no result is ambiguous by the end of the period, though no eve
     history.run('refund:lost', { at: '2026-03-05' }).claim();
     history.run('refund:under-way', { at: '2026-03-31T23:59:57Z' }).execute('re_1');
   });
-  expect((await verifyArchive(archive, keys)).audit.totals.byStatus).toEqual({ ambiguous: 1, dispatching: 1 });
+  const { audit } = await verifyArchive(archive, keys);
+  expect(audit.totals.byStatus).toEqual({ ambiguous: 1, dispatching: 1 });
+  expect(audit.ambiguousRuns).toMatchObject([{ state: { id: 'refund:lost' } }]);
 });
 
 test('reads bytes in any pieces, and the file that a browser has unpacked or an editor has saved', async () => {
@@ -144,6 +147,17 @@ test('an export stops at once if the server signs with a key that is not pinned'
   const core = new CoreClient({ url: past.url, workspaceId, apiKey, publicKeys: [generateSigningKey().publicKey] });
   onTestFinished(() => core.close());
   await expect(archiveBytes({ core, ...MARCH })).rejects.toMatchObject({ code: 'EVIDENCE_INVALID' });
+});
+
+test('an export goes on after the server was unavailable for a page', async () => {
+  const proxy = await startCoreProxy(past.url);
+  const { workspaceId, auditorApiKey: apiKey, publicKey } = past.workspace;
+  const core = new CoreClient({ url: proxy.url, workspaceId, apiKey, publicKeys: [publicKey] });
+  onTestFinished(() => core.close().then(proxy.close));
+  const outage = [{ status: 503, body: '{}' }];
+  proxy.intercept = ({ path }, forward) => (path.includes('cursor=') && outage.pop()) || forward();
+  expect((await verifyArchive(await archiveBytes({ core, ...MARCH }), past.keys)).verdict).toBe('valid');
+  expect(outage).toEqual([]);
 });
 
 test("a cursor works only unchanged, and only with its own workspace's key", async () => {
