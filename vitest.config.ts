@@ -1,8 +1,10 @@
 import { readdirSync, readFileSync } from 'node:fs';
+import { delimiter } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { defineConfig, type TestUserConfig } from 'vitest/config';
 
-const source = (path: string): string => fileURLToPath(new URL(`./src/${path}`, import.meta.url));
+const inRepository = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
+const source = (path: string): string => inRepository(`src/${path}`);
 
 const alias = [
   { find: /^guarded-actions$/, replacement: source('index.ts') },
@@ -23,7 +25,18 @@ const isolated = ['test/unit', 'test/stack']
   .filter((file) => CHANGES_A_GLOBAL.test(readFileSync(new URL(file, import.meta.url), 'utf8')));
 
 const shared = { isolate: false, exclude: isolated };
-const globalSetup = ['test/support/global-setup.ts'];
+const env = { GOGC: '400' };
+const withTemporal = {
+  globalSetup: ['test/support/global-setup.ts'],
+
+  // See lean-temporal.ts and lean-workflows.ts in test/support.
+  env: {
+    ...env,
+    GOMAXPROCS: '1',
+    TEMPORAL_DEBUG: 'true',
+    PATH: `${inRepository('.guarded/prebuilt/bin')}${delimiter}${process.env.PATH}`,
+  },
+};
 
 // A project that extended the root would inherit its `maxWorkers`, and ignore `--maxWorkers`.
 const project = (test: TestUserConfig) => ({
@@ -31,9 +44,7 @@ const project = (test: TestUserConfig) => ({
   test: {
     // Node and Temporal's Go server spend less of their short lives collecting garbage.
     execArgv: ['--min-semi-space-size=16', '--max-semi-space-size=64'],
-    // TEMPORAL_DEBUG runs workflows in the test's own thread, which spares each worker half a second of loading.
-    // Workers in processes of their own keep their threads.
-    env: { GOGC: '400', TEMPORAL_DEBUG: 'true' },
+    env,
     experimental: { fsModuleCache: true, fsModuleCachePath: '.guarded/vitest' },
     testTimeout: 120_000,
     hookTimeout: 120_000,
@@ -48,8 +59,8 @@ export default defineConfig({
     globalSetup: ['test/support/prebuild-command.ts'],
     projects: [
       project({ name: 'unit', include: ['test/unit/**/*.test.ts'], ...shared }),
-      project({ name: 'stack', include: ['test/stack/**/*.test.ts'], ...shared, globalSetup }),
-      project({ name: 'isolated', include: isolated, globalSetup }),
+      project({ name: 'stack', include: ['test/stack/**/*.test.ts'], ...shared, ...withTemporal }),
+      project({ name: 'isolated', include: isolated, ...withTemporal }),
       // These install, build and start whole applications, several at once.
       project({
         name: 'install',

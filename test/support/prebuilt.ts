@@ -65,9 +65,9 @@ async function bundle(options: BuildOptions): Promise<void> {
 }
 
 /** In one step, since another test process may be running the file. */
-async function replaceFile(path: string, contents: string | Uint8Array): Promise<void> {
+export async function replaceFile(path: string, contents: string | Uint8Array, mode?: number): Promise<void> {
   const draft = `${path}.${randomUUID()}`;
   await mkdir(dirname(path), { recursive: true });
-  await writeFile(draft, contents);
+  await writeFile(draft, contents, { mode });
   await rename(draft, path);
 }

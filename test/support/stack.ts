@@ -6,6 +6,7 @@ import { type LocalStack, type LocalStackOptions, startLocalStack } from 'guarde
 import { createWorker, type WorkerOptions } from 'guarded-actions/worker';
 import { afterAll, beforeAll } from 'vitest';
 import { caller, payout, payoutsPolicy, providerTool, refund, refundsPolicy } from './actions.js';
+import './lean-workflows.js';
 import { type Provider, startProvider } from './provider.js';
 
 const { TEST_CORE_URL, TEST_CORE_PLATFORM_KEY } = process.env;

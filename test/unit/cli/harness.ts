@@ -58,6 +58,7 @@ export const PROCESS_ENV = {
   HOME: process.env.HOME ?? '',
   TSX_TSCONFIG_PATH: PREBUILT_TSCONFIG,
   GOGC: process.env.GOGC ?? '',
+  GOMAXPROCS: process.env.GOMAXPROCS ?? '',
 };
 
 /** Folders and processes that are gone when the file's tests are over. */
