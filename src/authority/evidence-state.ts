@@ -97,7 +97,7 @@ function closedState(record: DecisionRecord): Partial<RunState> {
       : [];
   return {
     status,
-    code: status === 'refused' && isErrorCode(code) ? code : undefined,
+    code: (status === 'refused' || code === 'LIMIT_EXCEEDED') && isErrorCode(code) ? code : undefined,
     reason,
     ...(status === 'cancelled' ? { cancelledBy: vote } : { rejectedBy: vote }),
     ...(later.length > 0 && { alsoRejectedBy: later }),
