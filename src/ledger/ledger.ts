@@ -150,9 +150,11 @@ export class Ledger {
 
   /** The runs of this party share a total's register, so that their changes go into one entry. */
   total({ register: name, windowMs }: Pick<Charge, 'register' | 'windowMs'>): TotalRegister {
-    const register = this.#totals.get(name) ?? new TotalRegister(this, name, windowMs);
-    this.#totals.delete(name);
-    this.#totals.set(name, register);
+    // Publishing refuses another window for a limit, but Core's own API does not.
+    const key = `${name} ${windowMs}`;
+    const register = this.#totals.get(key) ?? new TotalRegister(this, name, windowMs);
+    this.#totals.delete(key);
+    this.#totals.set(key, register);
     if (this.#totals.size > MAX_REMEMBERED_TOTALS) this.#totals.delete(this.#totals.keys().next().value as string);
     return register;
   }
