@@ -1,4 +1,4 @@
-// `npm start`: five refunds through the local stack, counted by the provider itself.
+// `npm start`: refunds through the local stack, counted by the provider itself.
 
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
@@ -13,11 +13,11 @@ console.log('Starting Temporal, the embedded Core and a worker...');
 const stack = await startLocalStack({ actions: [refundTool(providerUrl)], policies: [refundsPolicy] });
 const reviewer = { id: 'reviewer-1', authenticatedBy: 'demo' };
 
-function ask(order: number, amount: number): Promise<Run> {
+function ask(order: number, amount: number, agentId = 'support-agent'): Promise<Run> {
   return stack.client.start(refund, {
     operationId: `order-${order}`,
     args: { chargeId: `ch_${order}`, amount },
-    agent: { id: 'support-agent' },
+    agent: { id: agentId },
     authority: { actingFor: 'acme' },
   });
 }
@@ -28,6 +28,21 @@ async function tell(story: string, run: Run, expected: { status: string; calls: 
   const calls = (await listRefunds(providerUrl)).filter((paid) => paid.chargeId === chargeId).length;
   const isRight = status === expected.status && calls === expected.calls;
   console.log(`  ${story.padEnd(44)} ${status.padEnd(10)} provider calls: ${calls}${isRight ? '' : '  WRONG'}`);
+  return isRight;
+}
+
+/** Each of these refunds is small enough to need no review. */
+async function tellOfLimit(): Promise<boolean> {
+  console.log('\nIt also limits each agent to $1,500 a day. One asks for twenty refunds of $99 at once.\n');
+  const callsBefore = (await listRefunds(providerUrl)).length;
+  const runs = await Promise.all(Array.from({ length: 20 }, (_, index) => ask(100 + index, 99, 'looping-agent')));
+  const states = await Promise.all(runs.map((run) => run.wait()));
+  const blocked = states.filter(({ code }) => code === 'LIMIT_EXCEEDED').length;
+  const calls = (await listRefunds(providerUrl)).length - callsBefore;
+  const isRight = calls === 15 && blocked === 5;
+  console.log(
+    `  Paid: ${calls}, which makes $${calls * 99}. Blocked by the limit: ${blocked}.${isRight ? '' : '  WRONG'}`,
+  );
   return isRight;
 }
 
@@ -48,10 +63,11 @@ async function tellStory(): Promise<boolean> {
   const crowd = await Promise.all(Array.from({ length: 20 }, () => ask(5, 60)));
   await Promise.all(crowd.map((run) => run.result()));
   checks.push(await tell('$60: started by twenty callers at once', crowd[0] as Run, { status: 'executed', calls: 1 }));
+  checks.push(await tellOfLimit());
 
   const total = (await listRefunds(providerUrl)).length;
-  console.log(`\nThe provider, which does not deduplicate, counted ${total} calls. 3 is right.`);
-  return total === 3 && checks.every(Boolean);
+  console.log(`\nThe provider, which does not deduplicate, counted ${total} calls. 18 is right.`);
+  return total === 18 && checks.every(Boolean);
 }
 
 try {

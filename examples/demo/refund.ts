@@ -19,7 +19,12 @@ export const refund = defineAction({
 export const refundsPolicy: Policy = {
   id: 'refunds',
   version: '1',
-  rule: { type: 'amount_threshold', auto_approve_max: 100, hard_limit: 1000 },
+  rule: {
+    type: 'amount_threshold',
+    auto_approve_max: 100,
+    hard_limit: 1000,
+    limits: [{ id: 'daily', per: 'agent.id', amount: 'facts.amount', max: 1500, window: '24 hours', over: 'block' }],
+  },
 };
 
 export async function listRefunds(providerUrl: string): Promise<ProviderRefund[]> {

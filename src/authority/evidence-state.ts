@@ -12,7 +12,7 @@ import { paidTwiceWith } from './other-effects.js';
 import { type Attested, type DecisionRecord, timeOf } from './record.js';
 import { currentReview } from './reviews.js';
 import { type Standing, standingOf } from './standing.js';
-import { answersOf, deadlineOf, lineagesOf, verdictsOf } from './terms.js';
+import { answersOf, deadlineOf, lineagesOf, overLimitsOf, verdictsOf } from './terms.js';
 
 const authoritySchema = z.object({ acting_for: z.string() });
 
@@ -45,6 +45,7 @@ export function evidenceState(record: DecisionRecord, nowMs: number): RunState {
   const verdicts = verdictsOf(record);
   const { requirements, needed: approvals, counted, overLimit } = currentReview(record);
   const approvedBy = counted.map(toVote);
+  const overLimits = overLimitsOf(record).map(({ statement }) => statement.limit.id);
   const followsRejection = lineagesOf(record).some(({ review }) => review);
   const reasons = [verdicts.at(-1)?.reason, followsRejection && 'an earlier attempt was rejected'];
 
@@ -80,6 +81,7 @@ export function evidenceState(record: DecisionRecord, nowMs: number): RunState {
             excludeBulk: requirements.some(({ excludeBulk }) => excludeBulk) || undefined,
             approvedBy,
             overLimit: overLimit?.statement.limit.id,
+            overLimits: overLimits.length > 0 ? overLimits : undefined,
           },
     limits: limitUsesOf(record),
     ...(standing ? claimedState(record, standing) : closedState(record)),

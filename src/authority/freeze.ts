@@ -1,5 +1,5 @@
 import type { Change, Entry, Freezes } from '../evidence/register-entries.js';
-import type { Freeze } from '../protocol/freeze.js';
+import type { Freeze, FreezeScope } from '../protocol/freeze.js';
 import { parseRunId } from '../protocol/run-id.js';
 import type { DecisionRecord } from './record.js';
 
@@ -10,11 +10,13 @@ export function freezesOf(entry: Entry | undefined): Freezes {
 
 /** The oldest freeze that has the run in its scope, by the action and the agent that its decision records. */
 export function freezeOn({ request, created }: DecisionRecord, freezes: readonly Freeze[]): Freeze | undefined {
-  return freezes.find(
-    ({ action, agentId }) =>
-      (action === undefined || action === parseRunId(request.run).action) &&
-      (agentId === undefined || agentId === created.actor.id),
+  return freezes.find((freeze) =>
+    isInScope(freeze, { action: parseRunId(request.run).action, agentId: created.actor.id }),
   );
+}
+
+export function isInScope({ action, agentId }: FreezeScope, run: FreezeScope): boolean {
+  return (action === undefined || action === run.action) && (agentId === undefined || agentId === run.agentId);
 }
 
 export function withFreeze(previous: Entry | undefined, freeze: Freeze): Change {

@@ -2,6 +2,7 @@
 
 import type { GuardedClient } from '../client/guarded-client.js';
 import type { NextStep } from '../client/next-steps.js';
+import type { Freeze } from '../protocol/freeze.js';
 import type { RunState } from '../protocol/state.js';
 import type { Context } from './context.js';
 import { shellWord } from './run-text.js';
@@ -39,12 +40,17 @@ function adviceOn({ do: step, run }: NextStep, { context, client, argumentsShown
   const guarded = (command: string, ...words: string[]): string =>
     ['guarded', command, shellWord(id), ...connectionWords(context), ...words].join(' ');
   const vote = (command: string, ...words: string[]): string => guarded(command, ...voterWords(context, run), ...words);
+  const seeTotals: Advice = [
+    'To see the total now (--set corrects it)',
+    ['guarded limits --run', shellWord(id), ...connectionWords(context)].join(' '),
+  ];
   switch (step) {
     case 'review': {
-      const digest = argumentsShownOf === id && run.argsDigest ? ['--digest', run.argsDigest] : [];
+      const overLimits = (run.review?.overLimits ?? []).flatMap((limit) => ['--over-limit', limit]);
+      const digest = argumentsShownOf === id && run.argsDigest ? ['--digest', run.argsDigest, ...overLimits] : [];
       const who = run.review?.approvedBy.length ? 'For another person to approve it' : 'To approve it';
       return [
-        [who, vote('approve', ...digest)],
+        [overLimits.length > 0 ? `${who}, which lets it go over the limit` : who, vote('approve', ...digest)],
         ['To reject it', vote('reject')],
       ];
     }
@@ -69,7 +75,18 @@ function adviceOn({ do: step, run }: NextStep, { context, client, argumentsShown
         ],
       ];
     case 'supersede':
-      return [[whenToSupersede(run), guarded('supersede')]];
+      return [...(run.code === 'LIMIT_EXCEEDED' ? [seeTotals] : []), [whenToSupersede(run), guarded('supersede')]];
+    case 'thaw':
+      return [
+        [`To let ${id} go on, with all else that this freeze holds`, thawCommand(context, run.freeze as Freeze)],
+        ['To end it without a call', guarded('cancel')],
+      ];
+    case 'awaitRoom':
+      return [
+        [`${id} goes on by itself if there is room before it expires`],
+        seeTotals,
+        ['To end it without a call', guarded('cancel')],
+      ];
     case 'closeOutdated':
       return [['To close it, after which it can be asked again', guarded('cancel')]];
     case 'resume':
@@ -85,6 +102,11 @@ function adviceOn({ do: step, run }: NextStep, { context, client, argumentsShown
   }
 }
 
+/** It asks for the reason, which a placeholder would only get recorded as. */
+export function thawCommand(context: Context, { id }: Freeze): string {
+  return ['guarded thaw', shellWord(id), ...connectionWords(context), ...voterWords(context, {})].join(' ');
+}
+
 function whoMaySayNotDone({ claim, review }: RunState): string {
   const isEarly = claim && Date.now() < Date.parse(claim.resolvableAt);
   const needed = review?.approvals ?? 1;
@@ -95,13 +117,14 @@ function whoMaySayNotDone({ claim, review }: RunState): string {
   return notes.length > 0 ? ` (${notes.join('; ')})` : '';
 }
 
-function whenToSupersede({ status }: RunState): string {
+function whenToSupersede({ status, code }: RunState): string {
+  if (code === 'LIMIT_EXCEEDED') return 'To ask again once there is room';
   if (status === 'blocked') return 'To ask again once the policy allows it, or with other --args';
   return status === 'rejected' ? 'To ask again, with a new review' : 'To try again';
 }
 
 /** The shell names whoever runs the command, so a line that is passed to a colleague votes in their name. */
-function voterWords(context: Context, { review }: RunState): string[] {
+function voterWords(context: Context, { review }: Pick<RunState, 'review'>): string[] {
   const reviewer = context.variable('GUARDED_REVIEWER') ? [] : ['--reviewer', '"$(whoami)"'];
   return [...reviewer, ...(review?.role ? ['--role', shellWord(review.role)] : [])];
 }

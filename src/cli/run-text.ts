@@ -5,6 +5,7 @@ import { formatAmount } from '../protocol/amount.js';
 import type { RunDetails, RunState, Vote } from '../protocol/state.js';
 import { relativeText } from '../protocol/time-text.js';
 import { causeInWords, DECLINE_WORDS, OUTCOME_WORDS, policyInWords } from '../protocol/wording.js';
+import { stopFields } from './stop-text.js';
 import { fields, table } from './terminal.js';
 
 const names = (votes: Vote[]): string => votes.map(({ reviewer }) => reviewer.id).join(', ');
@@ -21,9 +22,16 @@ export function statusText({ status, code, declinedBy, interrupted, paused, paid
   return detail ? `${status} (${detail})` : status;
 }
 
-function reviewText({ approvals, role, excludeRequester, approvedBy }: NonNullable<RunState['review']>): string {
+function reviewText({
+  approvals,
+  role,
+  excludeRequester,
+  approvedBy,
+  overLimit,
+}: NonNullable<RunState['review']>): string {
   const who = [role && ` in role ${role}`, excludeRequester && ', not the requester'].filter(Boolean).join('');
-  return `${approvedBy.length} of ${approvals}${who}${approvedBy.length > 0 ? `: ${names(approvedBy)}` : ''}`;
+  const purpose = overLimit ? ` for going over limit ${overLimit}` : '';
+  return `${approvedBy.length} of ${approvals}${purpose}${who}${approvedBy.length > 0 ? `: ${names(approvedBy)}` : ''}`;
 }
 
 /** A lone attempt's own status tells all. */
@@ -57,11 +65,14 @@ function stateFields(state: RunState, operation?: Operation): Record<string, str
     'Requested by': state.requestedBy?.id,
     Supersedes: state.supersedes,
     Policy: policy && `${policy.id} version ${policy.version}: ${why}`,
+    ...stopFields(state),
     Approvals: review && reviewText(review),
     'Rejected by': rejectedBy && voteText({ ...rejectedBy, reason: undefined }),
     'Also rejected by': state.alsoRejectedBy?.map(voteText).join('; '),
     Expires:
-      expiresAt && status.startsWith('awaiting') ? `${expiresAt} (${relativeText(expiresAt, Date.now())})` : undefined,
+      expiresAt && (status.startsWith('awaiting') || (status === 'held' && !claim))
+        ? `${expiresAt} (${relativeText(expiresAt, Date.now())})`
+        : undefined,
     'Provider key': claim?.idempotencyKey,
     Worker: claim && (claim.worker ?? 'not a trusted worker'),
     'Tool threw': state.lastError,

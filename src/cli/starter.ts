@@ -43,6 +43,15 @@ rule:
     - when: facts.amount <= 1000
       effect: review
       reason: Up to 1,000 takes one reviewer
+  # An entry judges each request alone. A limit bounds what they add up to.
+  limits:
+    - id: daily-per-agent
+      per: agent.id
+      amount: facts.amount
+      max: 2000
+      window: 24 hours
+      # Or block, or wait until there is room.
+      over: review
 
 # \`guarded policy test\` runs these.
 cases:
@@ -55,6 +64,10 @@ cases:
   - name: over 1,000 is blocked
     facts: { amount: 1000.01 }
     expect: block
+  - name: past 2,000 in a day, even a small one takes a reviewer
+    facts: { amount: 40 }
+    spent: { daily-per-agent: 1980 }
+    expect: review
 `;
 
 export const startScript = (

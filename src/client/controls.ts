@@ -3,6 +3,7 @@
 import { z } from 'zod';
 import { parseOrThrow } from '../action/parse.js';
 import { actorIdSchema, label, reasonSchema, scopedReviewerSchema } from '../action/schemas.js';
+import { recordedProposal } from '../authority/gate.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { MAX_AMOUNT, toDecimal } from '../policy/decimal.js';
 import { limitRegisterName } from '../policy/limit-names.js';
@@ -12,6 +13,7 @@ import type { Freeze, FreezeScope } from '../protocol/freeze.js';
 import type { Reviewer } from '../protocol/request.js';
 import { ACTION_NAME } from '../protocol/run-id.js';
 import { startAlert } from './alerts.js';
+import type { Attester } from './attester.js';
 import type { GuardedClient } from './guarded-client.js';
 import { wakeHeldRuns } from './wake-runs.js';
 
@@ -31,6 +33,8 @@ export interface LimitQuery {
   limit: string;
   /** The value of the limit's `per`, if it has one. */
   per?: string;
+  /** In place of `per`: a run that the policy has judged, for the total that it counts in. */
+  runId?: string;
 }
 
 export interface CorrectLimitOptions extends LimitQuery, ThawOptions {
@@ -57,14 +61,23 @@ const freezeSchema = byPerson.extend({
   action: z.string().regex(ACTION_NAME, "expected an action's name").optional(),
   agentId: actorIdSchema.optional(),
 });
-const querySchema = z.strictObject({ policy: label(96), limit: label(64), per: z.string().max(8192).optional() });
+const querySchema = z.strictObject({
+  policy: label(96),
+  limit: label(64),
+  per: z.string().max(8192).optional(),
+  runId: z.string().optional(),
+});
 const correctionSchema = querySchema.extend({ ...byPerson.shape, used: z.number().min(0).max(MAX_AMOUNT) });
 
 export class Controls {
+  private readonly ledger: Ledger;
+
   constructor(
-    private readonly ledger: Ledger,
+    private readonly attester: Attester,
     private readonly client: GuardedClient,
-  ) {}
+  ) {
+    this.ledger = attester.ledger;
+  }
 
   async freeze(options: FreezeOptions): Promise<Freeze> {
     const { action, agentId, ...by } = parseOrThrow(freezeSchema, options, 'INVALID_REQUEST', 'The freeze');
@@ -107,7 +120,12 @@ export class Controls {
     return this.limitTotal(query);
   }
 
-  async #find({ policy, limit: id, per }: LimitQuery): Promise<{ register: string; max: number; windowMs?: number }> {
+  async #find({
+    policy,
+    limit: id,
+    per,
+    runId,
+  }: LimitQuery): Promise<{ register: string; max: number; windowMs?: number }> {
     // It brings CEL, which is slow to load and which a review host seldom needs.
     const { limitsOf, windowMsOf } = await import('../policy/limit-changes.js');
     const active = await this.ledger.activePolicy(policy);
@@ -118,11 +136,24 @@ export class Controls {
       const known = limits.map((one) => one.id).join(', ') || 'none';
       throw new GuardedError('NOT_FOUND', `Policy ${policy} has no limit ${id}. It has: ${known}.`);
     }
+    const bounds = { max: Number(limit.max), windowMs: windowMsOf(limit) };
+    if (runId !== undefined) {
+      if (per !== undefined) throw new GuardedError('INVALID_REQUEST', 'Give `per` or `runId`, not both.');
+      return { register: await this.#registerOfRun(runId, policy, id), ...bounds };
+    }
     if ((limit.per === undefined) !== (per === undefined)) {
       const fix = limit.per ? `a total for each ${limit.per}. Say which with \`per\`` : 'one total. Leave `per` out';
       throw new GuardedError('INVALID_REQUEST', `Limit ${id} has ${fix}.`);
     }
-    return { register: limitRegisterName(policy, id, per), max: Number(limit.max), windowMs: windowMsOf(limit) };
+    return { register: limitRegisterName(policy, id, per), ...bounds };
+  }
+
+  async #registerOfRun(runId: string, policy: string, limitId: string): Promise<string> {
+    const { record } = await this.attester.load(runId, undefined);
+    const isJudged = record.request.policy_id === policy && record.attested('rule').length > 0;
+    const charge = isJudged && recordedProposal(record).policy.charges?.find(({ id }) => id === limitId);
+    if (charge) return charge.register;
+    throw new GuardedError('NOT_FOUND', `Run ${runId} does not count in limit ${limitId} of policy ${policy}.`);
   }
 
   #signer({ reviewer: { actingFor, ...reviewer }, reason }: ThawOptions): ThawOptions {

@@ -2,6 +2,7 @@
 
 import { MAX_ATTEMPTS, parseRunId } from '../protocol/run-id.js';
 import { isFinal, type RunState } from '../protocol/state.js';
+import { waitsForRoom } from '../protocol/stops.js';
 import type { Operation } from './operation.js';
 
 export interface NextStep {
@@ -11,6 +12,9 @@ export interface NextStep {
     | 'resume'
     | 'unpause'
     | 'diagnose'
+    | 'thaw'
+    /** Wait until a limit has room, or correct its total. */
+    | 'awaitRoom'
     | 'wait'
     | 'supersede'
     /** It waits under a policy that has changed, so no approval would count. */
@@ -44,11 +48,14 @@ export function nextSteps(operation: Operation, inView: RunState): NextStep[] {
   return steps;
 }
 
-function stepOfOpenRun({ status, interrupted, paused }: RunState): NextStep['do'] {
+function stepOfOpenRun(run: RunState): NextStep['do'] {
+  const { status, interrupted, paused, freeze } = run;
   if (paused) return 'unpause';
   if (status === 'ambiguous') return 'resolve';
   if (interrupted) return 'resume';
   if (status === 'awaiting_review') return 'review';
+  if (freeze) return 'thaw';
+  if (waitsForRoom(run)) return 'awaitRoom';
   return status === 'pending' || status === 'held' ? 'diagnose' : 'wait';
 }
 

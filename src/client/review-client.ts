@@ -42,7 +42,7 @@ export interface ReviewClientOptions extends AttesterOptions {
 export interface ApproveOptions extends RejectOptions {
   /** The digest of the arguments that the reviewer saw: the state's `argsDigest`. `undefined` is refused. */
   argsDigest: string | undefined;
-  /** The IDs of the limits that the reviewer saw the run to be over. The approval is for no others. Default: all. */
+  /** The `review.overLimits` that the reviewer saw, or `[]`. The approval is for going over no others. Default: all. */
   overLimits?: string[];
   /** @internal Set by `decideMany`. */
   bulk?: true;
@@ -74,7 +74,7 @@ export class ReviewClient {
   constructor(options: ReviewClientOptions) {
     this.#attester = new Attester(options, 'review', options.reviewKey);
     this.#client = options.client;
-    this.#controls = new Controls(this.#attester.ledger, options.client);
+    this.#controls = new Controls(this.#attester, options.client);
   }
 
   async approve(runId: string, options: ApproveOptions): Promise<RunState> {

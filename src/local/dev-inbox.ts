@@ -35,7 +35,8 @@ export function startDevInbox(
 ): Promise<LoopbackServer> {
   const load = async (url: string): Promise<Inbox> => {
     const { assembleInbox } = await import('../server/inbox/app.js');
-    return assembleInbox({ ...parts, url, sessionSecret: randomBytes(32).toString('hex') }, developmentSignIn);
+    const sessionSecret = randomBytes(32).toString('hex');
+    return assembleInbox({ ...parts, url, sessionSecret, freezeRoles: 'anyone' }, developmentSignIn);
   };
   return serveOnLoopback('inbox', load, port);
 }

@@ -4,7 +4,7 @@ export const BULK_WORDS = {
     verb: 'Approve',
     doing: 'Approving',
     done: 'Approved',
-    consequence: 'Each one that then has all its approvals is run.',
+    consequence: 'Each one that then has all its approvals is run, unless a freeze or a limit stops it.',
   },
   reject: { verb: 'Reject', doing: 'Rejecting', done: 'Rejected', consequence: 'A rejection is final.' },
   cancel: {
@@ -29,6 +29,7 @@ export const BULK_WORDS = {
     verb: 'Supersede',
     doing: 'Superseding',
     done: 'Superseded',
-    consequence: 'Each request is made again and judged afresh. Those that the policy allows are run at once.',
+    consequence:
+      'Each request is made again and judged afresh. Those that the policy allows are run at once, unless a freeze or a limit stops them.',
   },
 } as const;

@@ -93,7 +93,12 @@ export interface RunState<ReceiptFields = unknown> {
   /** A threshold rule's `reason` is a code, and `explanation` says it with the threshold. */
   policy?: { id: string; version: string; reason: string; explanation?: string };
   /** With `overLimit`, these are the approvals for going over that limit, which are counted apart from the policy's. */
-  review?: ReviewRequirement & { approvedBy: Vote[]; overLimit?: string };
+  review?: ReviewRequirement & {
+    approvedBy: Vote[];
+    overLimit?: string;
+    /** The IDs of all the limits that an approval is also for going over. Show them, and pass them to `approve`. */
+    overLimits?: string[];
+  };
   /** The limits that the run has met so far. Their totals may be other people's, so keep them away from models. */
   limits?: LimitUse[];
   /** While the run is `held` with `FROZEN`: the freeze. Its reason is for operators, not for models. */

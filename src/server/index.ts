@@ -7,6 +7,7 @@ export type { NotifierOptions } from './notifiers/http-notifier.js';
 export { slackNotifier } from './notifiers/slack.js';
 export {
   generateWebhookSecret,
+  type WebhookAlert,
   type WebhookEvent,
   type WebhookNotifierOptions,
   type WebhookReminder,

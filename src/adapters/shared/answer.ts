@@ -2,14 +2,29 @@
 
 import type { ErrorCode, FieldIssue, GuardedError } from '../../protocol/errors.js';
 import type { ClosedStatus, Receipt, RunState } from '../../protocol/state.js';
+import { type Stop, stopOf } from '../../protocol/stops.js';
 
 export const STATUS_TOOL = 'action_status';
 
 /** The result of a guarded tool. `next` tells the model what to do. Only `executed` means that the call was made. */
 export type Answer<ReceiptFields = unknown> = { next: string } & (
   | { status: 'executed'; runId: string; receipt: Receipt<ReceiptFields>; outcome?: RunState['outcome'] }
-  | { status: 'pending'; runId: string; waitingFor: WaitingFor; expiresAt?: string }
-  | { status: 'rejected'; runId: string; cause: ClosedStatus | 'declined'; reason?: string; correction?: string }
+  | {
+      status: 'pending';
+      runId: string;
+      waitingFor: WaitingFor;
+      expiresAt?: string;
+      code?: Stop['code'];
+      reason?: string;
+    }
+  | {
+      status: 'rejected';
+      runId: string;
+      cause: ClosedStatus | 'declined';
+      code?: Stop['code'];
+      reason?: string;
+      correction?: string;
+    }
   | { status: 'unknown'; runId: string }
   | { status: 'invalid'; issues: FieldIssue[] }
   | { status: 'conflict'; runId?: string }
@@ -17,7 +32,7 @@ export type Answer<ReceiptFields = unknown> = { next: string } & (
   | { status: 'unavailable' | 'error'; runId?: string; code: ErrorCode }
 );
 
-/** `recovery` is a held run: it goes on by itself once a system that it needs is back. */
+/** `recovery` is a held run: it goes on by itself once a system that it needs is back, or as its `reason` says. */
 type WaitingFor = 'worker' | 'policy' | 'review' | 'provider' | 'recovery';
 
 const WAITING_FOR = {
@@ -29,6 +44,8 @@ const WAITING_FOR = {
 } as const;
 
 const NO_WAY_ROUND = 'Do not change the arguments or use another tool to get the same effect.';
+const NO_OTHER_REQUEST =
+  'Do not ask for it again in any form: not for less, in parts, under another ID or with another tool.';
 
 const NEXT = {
   executed: 'The call was made. Do not repeat it.',
@@ -36,6 +53,8 @@ const NEXT = {
   pending: `Not done yet, and it goes on without you. Tell the user, and ask ${STATUS_TOOL} later. ${NO_WAY_ROUND}`,
   rejected: `Not done, and that is final. Do not retry. ${NO_WAY_ROUND} Tell the user why.`,
   corrected: `Not done as asked. A reviewer corrected it, and it goes on as the run in \`correction\`. Tell the user, and ask ${STATUS_TOOL} about that run later. Do not retry. ${NO_WAY_ROUND}`,
+  stopped: `Not done yet, and it goes on without you. ${NO_OTHER_REQUEST} Tell the user why, and ask ${STATUS_TOOL} later.`,
+  overLimit: `Not done, and that is final. ${NO_OTHER_REQUEST} Tell the user why, and that a person must take it from here.`,
   unknown: `It may or may not have happened, and is being looked into. Do not retry. ${NO_WAY_ROUND} Tell the user.`,
   invalid: 'This call started nothing. Correct these fields and call again.',
   conflict: `This call started nothing: the operation has been requested before with other details. ${NO_WAY_ROUND} Tell the user.`,
@@ -54,6 +73,7 @@ export function toAnswer<ReceiptFields>(state: RunState<ReceiptFields>): Answer<
   if (status === 'ambiguous' || (state.incident && status !== 'executed')) {
     return { status: 'unknown', runId, next: NEXT.unknown };
   }
+  const stop = stopOf(state);
   switch (status) {
     case 'executed': {
       const next = outcome === 'failed' ? NEXT.failedLater : NEXT.executed;
@@ -66,9 +86,11 @@ export function toAnswer<ReceiptFields>(state: RunState<ReceiptFields>): Answer<
     case 'cancelled':
     case 'refused':
       if (correction) return { status: 'rejected', runId, cause: status, reason, correction, next: NEXT.corrected };
-      return { status: 'rejected', runId, cause: status, reason, next: NEXT.rejected };
-    default:
-      return { status: 'pending', runId, waitingFor: WAITING_FOR[status], expiresAt, next: NEXT.pending };
+      return { status: 'rejected', runId, cause: status, reason, ...stop, next: stop ? NEXT.overLimit : NEXT.rejected };
+    default: {
+      const next = stop ? NEXT.stopped : NEXT.pending;
+      return { status: 'pending', runId, waitingFor: WAITING_FOR[status], expiresAt, ...stop, next };
+    }
   }
 }
 

@@ -3,6 +3,7 @@ import type { Context } from '../context.js';
 import { Checklist } from '../doctor/checklist.js';
 import { checkCore } from '../doctor/core.js';
 import { checkKeys } from '../doctor/keys.js';
+import { checkRegisters } from '../doctor/registers.js';
 import { checkTemporal } from '../doctor/temporal.js';
 import { EXIT, type ExitCode } from '../exit-codes.js';
 import { ROLE_NAMES, ROLES, type Role } from '../settings/roles.js';
@@ -17,15 +18,22 @@ export async function doctor(context: Context, flags: { role?: Role }): Promise<
   await checkKeys(checklist, settings, role);
   if (ROLES[role].core) await checkCore(checklist, settings, role);
   if (role !== 'auditor') await checkTemporal(checklist, settings);
+  await checkRegisters(checklist, settings, role);
 
   const { checks } = checklist;
   const failed = checks.filter(({ status }) => status === 'failed').length;
   const rows = checks.flatMap(({ name, status, detail, fix }) => {
     const [first = '', ...more] = [...detail.split('\n'), ...(fix ? [`Fix: ${fix}`] : [])];
-    return [[status === 'failed' ? 'FAILED' : status, name, first], ...more.map((line) => ['', '', line])];
+    return [
+      [status === 'failed' || status === 'warning' ? status.toUpperCase() : status, name, first],
+      ...more.map((line) => ['', '', line]),
+    ];
   });
-  const summary =
-    failed > 0 ? `${failed} of ${checks.length} checks failed for role ${role}.` : `All is well for role ${role}.`;
+  const hasWarnings = checks.some(({ status }) => status === 'warning');
+  const passed = hasWarnings
+    ? `No check failed for role ${role}, but see the warnings.`
+    : `All is well for role ${role}.`;
+  const summary = failed > 0 ? `${failed} of ${checks.length} checks failed for role ${role}.` : passed;
   context.terminal.result({ ok: failed === 0, role, checks }, [...table(rows), '', summary]);
   return failed > 0 ? EXIT.failed : EXIT.ok;
 }

@@ -1,18 +1,21 @@
 // The policy commands that need no server.
 
 import { runPolicyCases } from '../../policy/file.js';
+import { limitsOf } from '../../policy/limit-changes.js';
 import { GuardedError } from '../../protocol/errors.js';
 import type { Context } from '../context.js';
 import { EXIT, type ExitCode } from '../exit-codes.js';
+import { limitText } from '../limit-text.js';
 import { failureLines, orDefaultFiles, readPolicyFiles } from '../policy-files.js';
 
 export async function check(context: Context, paths: string[]): Promise<void> {
   const files = await readPolicyFiles(context, orDefaultFiles(context, paths));
   context.terminal.result(
     { files: files.map(({ file, policy, cases }) => ({ file, policy, cases: cases.length })) },
-    files.map(
-      ({ file, policy: { id, version, rule } }) => `${file}: ${id} version ${version} (${rule.type}) is valid.`,
-    ),
+    files.flatMap(({ file, policy: { id, version, rule } }) => [
+      `${file}: ${id} version ${version} (${rule.type}) is valid.`,
+      ...limitsOf(rule).map((limit) => `  Limit ${limit.id}: ${limitText(limit)}`),
+    ]),
   );
 }
 

@@ -1,6 +1,6 @@
 import { assertMaySee, type Reader } from '../../client/attester.js';
 import type { GuardedClient } from '../../client/guarded-client.js';
-import type { RejectOptions, ReviewClient } from '../../client/review-client.js';
+import type { ApproveOptions, RejectOptions, ReviewClient } from '../../client/review-client.js';
 import { GuardedError } from '../../protocol/errors.js';
 import type { RunState } from '../../protocol/state.js';
 import { connectAsReviewer } from '../connect.js';
@@ -30,30 +30,51 @@ export async function report(context: Context, client: GuardedClient, recording:
   await printRun(context, client, await context.terminal.during('Recording the decision', recording));
 }
 
-export async function approve(context: Context, runId: string, flags: ReviewFlags): Promise<void> {
+type ApproveFlags = ReviewFlags & { overLimit?: string[] };
+type Shown = Pick<ApproveOptions, 'argsDigest' | 'overLimits'>;
+
+export async function approve(context: Context, runId: string, flags: ApproveFlags): Promise<void> {
   const vote = voteOf(context, flags);
+  const { digest: argsDigest, overLimit: overLimits } = flags;
+  if (overLimits && argsDigest === undefined) throw new GuardedError('USAGE', '--over-limit goes with --digest.');
   const { client, reviews } = await connectAsReviewer(context);
-  const argsDigest = flags.digest ?? (await showAndAsk(context, { client, reviews }, runId, flags));
-  await report(context, client, reviews.approve(runId, { ...vote, argsDigest }));
+  if (argsDigest !== undefined) assertLimitIsNamed(await client.get(runId).status(), flags);
+  const shown =
+    argsDigest === undefined
+      ? await showAndAsk(context, { client, reviews }, runId, flags)
+      : { argsDigest, overLimits };
+  await report(context, client, reviews.approve(runId, { ...vote, ...shown, overLimits: shown.overLimits ?? [] }));
 }
 
-/** The digest of the arguments that the reviewer has just seen and agreed to. */
+/** The approval would be refused anyway. This says which flag is missing. */
+function assertLimitIsNamed(state: RunState, flags: ApproveFlags): void {
+  assertMaySee(flags, state);
+  const { id: runId, status, review } = state;
+  const limit = review?.overLimit;
+  if (status !== 'awaiting_review' || limit === undefined || flags.overLimit?.includes(limit)) return;
+  const fix = `See its total with \`guarded show\`. To approve going over it, add --over-limit ${limit}`;
+  throw new GuardedError('DIGEST_MISMATCH', `Run ${runId} is over limit ${limit}. ${fix}`);
+}
+
+/** What the reviewer has just seen and agreed to. */
 async function showAndAsk(
   { terminal }: Context,
   { client, reviews }: { client: GuardedClient; reviews: ReviewClient },
   runId: string,
   reader: Reader,
-): Promise<string | undefined> {
+): Promise<Shown> {
   const details = await terminal.during('Reading the arguments', client.get(runId).details());
   assertMaySee(reader, details.state);
   await reviews.assertPolicyIsCurrent(details.state);
-  const { status, argsDigest } = details.state;
+  const { status, argsDigest, review } = details.state;
   if (status !== 'awaiting_review' || details.args === undefined) {
     throw new GuardedError('NOT_WAITING', `Run ${runId} is ${status}, with no arguments to approve.`);
   }
   terminal.note(...detailsLines(details), '');
-  await terminal.confirm('Approve these arguments?', 'Pass --digest with the digest of the arguments that you saw.');
-  return argsDigest;
+  const overLimits = review?.overLimits;
+  const question = `Approve these arguments${overLimits ? `, and going over limit ${overLimits.join(' and ')}` : ''}?`;
+  await terminal.confirm(question, 'Pass --digest with the digest of the arguments that you saw.');
+  return { argsDigest, overLimits };
 }
 
 export async function reject(context: Context, runId: string, flags: ReviewFlags): Promise<void> {

@@ -78,14 +78,19 @@ async function notifiersOf(settings: Settings): Promise<Notifier[]> {
   const given = await settings.optional(REMIND_BEFORE);
   const remindBefore =
     given === 'never' ? false : given && toMilliseconds(given, { field: REMIND_BEFORE, code: 'INVALID_CONFIG' });
+  const common = { inboxUrl, remindBefore, alerts: await alertsOf(settings) } as const;
   const notifiers: Notifier[] = [];
   if (webhookUrl) {
     const secret = await settings.list('GUARDED_WEBHOOK_SECRET');
-    notifiers.push(
-      blame('GUARDED_WEBHOOK_*', () => webhookNotifier({ url: webhookUrl, secret, inboxUrl, remindBefore })),
-    );
+    notifiers.push(blame('GUARDED_WEBHOOK_*', () => webhookNotifier({ url: webhookUrl, secret, ...common })));
   }
-  if (slackUrl)
-    notifiers.push(blame('GUARDED_SLACK_URL', () => slackNotifier({ url: slackUrl, inboxUrl, remindBefore })));
+  if (slackUrl) notifiers.push(blame('GUARDED_SLACK_URL', () => slackNotifier({ url: slackUrl, ...common })));
   return notifiers;
+}
+
+async function alertsOf(settings: Settings): Promise<boolean | undefined> {
+  const given = await settings.optional('GUARDED_ALERTS');
+  if (given === undefined) return undefined;
+  if (/^(true|false)$/i.test(given)) return given.toLowerCase() === 'true';
+  throw new GuardedError('INVALID_CONFIG', 'GUARDED_ALERTS must be true or false. Unset, only Slack gets alerts.');
 }

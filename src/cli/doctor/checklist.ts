@@ -5,11 +5,13 @@ import type { Terminal } from '../terminal.js';
 export interface Finding {
   detail: string;
   fix?: string;
+  /** It needs a look, and fails nothing. */
+  isWarning?: boolean;
 }
 
-export interface Check extends Finding {
+export interface Check extends Omit<Finding, 'isWarning'> {
   name: string;
-  status: 'ok' | 'failed' | 'skipped';
+  status: 'ok' | 'warning' | 'failed' | 'skipped';
 }
 
 export class Checklist {
@@ -19,12 +21,18 @@ export class Checklist {
 
   /** Whether it passed. `fixOnError` is for a check that could not be made at all. */
   async run(name: string, fixOnError: string, check: () => Promise<Finding>): Promise<boolean> {
-    const finding = await this.terminal.during(`Checking ${name}`, check()).catch((error: unknown): Finding => {
-      if (!(error instanceof GuardedError)) throw error;
-      return { detail: `${error.code}: ${error.message}`, fix: fixOnError };
-    });
-    this.checks.push({ name, status: finding.fix ? 'failed' : 'ok', ...finding });
+    const { isWarning, ...finding } = await this.terminal
+      .during(`Checking ${name}`, check())
+      .catch((error: unknown): Finding => {
+        if (!(error instanceof GuardedError)) throw error;
+        return { detail: `${error.code}: ${error.message}`, fix: fixOnError };
+      });
+    this.checks.push({ name, status: finding.fix ? 'failed' : isWarning ? 'warning' : 'ok', ...finding });
     return !finding.fix;
+  }
+
+  hasPassed(name: string): boolean {
+    return this.checks.some((check) => check.name === name && check.status === 'ok');
   }
 
   skip(names: string[], detail: string): void {

@@ -8,6 +8,7 @@ import { EXIT, type ExitCode, exitCodeOfError } from '../exit-codes.js';
 import { manifest } from '../manifest.js';
 import { Terminal } from '../terminal.js';
 import { declareAuditCommands } from './audit.js';
+import { declareControlCommands } from './controls.js';
 import { declareCoreCommands } from './core.js';
 import type { Run } from './declare.js';
 import { declareEvidenceCommands } from './evidence.js';
@@ -70,6 +71,7 @@ export function createProgram({ stdout, stderr }: Pick<Host, 'stdout' | 'stderr'
   declareServerCommands(program.commandsGroup('Serve:'), run);
   declareCoreCommands(program, run);
   declareRunCommands(program.commandsGroup('Runs:'), run);
+  declareControlCommands(program.commandsGroup('Freezes and limits:'), run);
   declarePolicyCommands(program.commandsGroup('Policies and evidence:'), run);
   declareEvidenceCommands(program, run);
   declareAuditCommands(program, run);

@@ -27,7 +27,7 @@ export function filterOptions(): Option[] {
 }
 
 /** The flags that speak of one run. */
-const OF_ONE_RUN = ['digest', 'done', 'corrects', 'args', 'argsFile', 'detach', 'requestedBy'];
+const OF_ONE_RUN = ['digest', 'overLimit', 'done', 'corrects', 'args', 'argsFile', 'detach', 'requestedBy'];
 const OF_A_ROTATION = ['rotated', 'exceptAgent', 'policyVersion'];
 
 /** Finishes a command on `[run]` that can take many runs instead. Flags that it has already stay its own. */

@@ -120,7 +120,11 @@ function declareReviewCommands(program: Command, run: Run): void {
     );
 
   orInBulk(
-    review('approve', 'approve the arguments that you are shown, or those of --digest'),
+    review('approve', 'approve the arguments that you are shown, or those of --digest').option(
+      '--over-limit <id>',
+      'with --digest: a limit that you saw it to be over; repeatable',
+      repeated,
+    ),
     run,
     run(load, 'approve'),
   );

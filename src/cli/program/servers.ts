@@ -14,11 +14,13 @@ import {
 const SERVE_SETTINGS = `
 The inbox needs GUARDED_INBOX_URL, GUARDED_SESSION_SECRET, GUARDED_OIDC_ISSUER,
 GUARDED_OIDC_CLIENT_ID, GUARDED_OIDC_ROLES_CLAIM and GUARDED_OIDC_ALLOWED_ROLES.
+GUARDED_FREEZE_ROLES names the roles that may freeze and thaw there.
 The API, at /api, needs GUARDED_SERVICE_TOKENS and the actions file.`;
 
 const WORKER_SETTINGS = `
 To notify people, set GUARDED_INBOX_URL, and GUARDED_SLACK_URL or GUARDED_WEBHOOK_URL
-with GUARDED_WEBHOOK_SECRET. GUARDED_REMIND_BEFORE is a duration, or never.`;
+with GUARDED_WEBHOOK_SECRET. GUARDED_REMIND_BEFORE is a duration, or never.
+Slack is told of freezes and full limits. GUARDED_ALERTS=true tells both, and false neither.`;
 
 export function declareServerCommands(program: Command, run: Run): void {
   withConnection(

@@ -3,6 +3,7 @@
 import { z } from 'zod';
 import { callerSchema, observationSchema } from '../../action/schemas.js';
 import { isFinal, OUTCOMES, RUN_STATUSES, type RunState } from '../../protocol/state.js';
+import { stopOf } from '../../protocol/stops.js';
 
 const MAX_WAIT_SECONDS = 60;
 
@@ -53,7 +54,13 @@ export const runSchema = z.object({
   operationId: z.string(),
   status: z.enum(RUN_STATUSES).describe('Only `executed` means that the provider took the call.'),
   final: z.boolean(),
-  code: z.string().optional().describe('Why the run is `held` or `refused`.'),
+  code: z
+    .string()
+    .optional()
+    .describe(
+      'Why the run is `held` or `refused`. `LIMIT_EXCEEDED` also marks one that a limit has blocked or sent to review. ' +
+        'With that code or `FROZEN`, do not ask again in parts or under another `operationId`.',
+    ),
   reason: z.string().optional(),
   requestedBy: person.optional(),
   supersedes: z.string().optional(),
@@ -115,5 +122,5 @@ export const problemSchema = z.object({
 export function presentRun(state: RunState): z.infer<typeof runSchema> {
   // The reason for a hold names Core's address and keys, which are the operator's business.
   const reason = state.code && state.status !== 'refused' ? undefined : state.reason;
-  return runSchema.parse({ ...state, reason, final: isFinal(state.status) });
+  return runSchema.parse({ ...state, reason, ...stopOf(state), final: isFinal(state.status) });
 }

@@ -2,12 +2,15 @@ import { Hono } from 'hono';
 import { toMilliseconds } from '../../action/duration.js';
 import { GuardedError } from '../../protocol/errors.js';
 import { logError } from '../log-error.js';
+import { FREEZE_STYLE } from './assets/freeze-style.js';
 import { LIST_SCRIPT } from './assets/list-script.js';
 import { LIST_STYLE } from './assets/list-style.js';
 import { SCRIPT } from './assets/script.js';
 import { ICON, STYLE } from './assets/style.js';
 import { protectiveHeaders, sameOriginWrites } from './browser-guards.js';
 import { dropDraft } from './drafts.js';
+import { routeFreezes } from './freeze-routes.js';
+import { SharedFreezes } from './freezes.js';
 import { Links } from './links.js';
 import { routeLists } from './list-routes.js';
 import type { InboxOptions } from './options.js';
@@ -30,7 +33,7 @@ export type InboxParts = Omit<InboxOptions, 'oidc'>;
 const MAX_SESSION_MS = 7 * 24 * 3600 * 1000;
 
 const ASSETS = [
-  ['inbox.css', 'text/css', STYLE + LIST_STYLE],
+  ['inbox.css', 'text/css', STYLE + LIST_STYLE + FREEZE_STYLE],
   ['inbox.js', 'text/javascript', SCRIPT],
   ['lists.js', 'text/javascript', LIST_SCRIPT],
   ['icon.svg', 'image/svg+xml', ICON],
@@ -58,14 +61,16 @@ export function assembleInbox(parts: InboxParts, signIn: SignIn): Inbox {
   });
   app.get('/auth/signed-out', (c) => c.html(signInPage(site, { message: 'You have signed out.', afresh: true })));
 
+  const freezes = new SharedFreezes(site.reviews);
   // Every route below needs a session.
   app.use(async (c, next) => {
-    c.set('visit', { ...site, session: await sessions.require(c) });
+    c.set('visit', { ...site, session: await sessions.require(c), freezes: await freezes.read() });
     await next();
   });
   app.use('/runs/:id/*', onlyVisibleRuns);
   routeLists(app, site);
   routeRuns(app);
+  routeFreezes(app, freezes);
   return { fetch: async (request) => root.fetch(request) };
 }
 
@@ -82,6 +87,7 @@ function siteOf(parts: InboxParts, signIn: SignIn): Site {
     cookies,
     sessions: new Sessions(cookies, toMilliseconds(sessionLifetime, rules), signIn.tenantsClaim),
     signIn,
+    freezeRoles: parts.freezeRoles,
     log: onError,
     explain(error) {
       // Another library's message may quote arguments or tokens.

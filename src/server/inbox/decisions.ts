@@ -9,7 +9,10 @@ const answer = z.object({ argsDigest: z.string(), reason: z.string().optional() 
 const decisionSchema = z.discriminatedUnion(
   'decision',
   [
-    answer.extend({ decision: z.enum(['approve', 'reject', 'recheck', 'not_done']) }),
+    answer.extend({
+      decision: z.enum(['approve', 'reject', 'recheck', 'not_done']),
+      overLimits: z.string().optional(),
+    }),
     answer.extend({
       decision: z.literal('done'),
       reference: z.string("give the provider's reference"),
@@ -27,7 +30,8 @@ export async function decide({ client, reviews, session }: Visit, runId: string,
     case 'approve': {
       const { args, state } = await client.get(runId).details();
       await reviews.assertPolicyIsCurrent(state);
-      if (args !== undefined) return reviews.approve(runId, vote);
+      if (args !== undefined)
+        return reviews.approve(runId, { ...vote, overLimits: given.overLimits?.split(' ') ?? [] });
       throw new GuardedError('DIGEST_MISMATCH', 'The arguments cannot be shown, so the request cannot be approved.');
     }
     case 'reject':

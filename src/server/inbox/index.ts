@@ -7,6 +7,8 @@ export type { Inbox, InboxOptions, OidcOptions };
 
 /** The reviewers' web pages, behind an OpenID Connect sign-in. It keeps no state, so any number of hosts can serve it. */
 export function createInbox(options: InboxOptions): Inbox {
-  const { oidc } = parseOrThrow(inboxOptionsSchema, options, 'INVALID_CONFIG', "The inbox's options");
-  return assembleInbox(options, oidcSignIn(oidc));
+  const { oidc, freezeRoles } = parseOrThrow(inboxOptionsSchema, options, 'INVALID_CONFIG', "The inbox's options");
+  // A session keeps only the roles of `policyRoles`.
+  const policyRoles = oidc.policyRoles?.concat(Array.isArray(freezeRoles) ? freezeRoles : []);
+  return assembleInbox(options, oidcSignIn({ ...oidc, policyRoles }));
 }

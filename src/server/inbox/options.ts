@@ -58,6 +58,8 @@ export interface InboxOptions {
   sessionSecret: string | string[];
   /** From signing in until the next sign-in, when roles are read again. Default 8 hours, at most 7 days. */
   sessionLifetime?: Duration;
+  /** Who may freeze and thaw: holders of one of these roles, or anyone who may enter. They need every tenant. Default: nobody. */
+  freezeRoles?: string[] | 'anyone';
   oidc: OidcOptions;
   /** Told of each failure that is not the reviewer's doing. The error is safe to log. Default: standard error. */
   onError?(error: GuardedError): void;
@@ -83,6 +85,9 @@ export const inboxOptionsSchema = z.strictObject({
   actions: z.array(withMethod('implement', 'expected an action from defineAction')).optional(),
   sessionSecret: z.union([secret, z.array(secret).min(1)], 'expected at least 32 random characters, or a list of such'),
   sessionLifetime: z.unknown().optional(),
+  freezeRoles: z
+    .union([z.literal('anyone'), roles.max(64)], "expected the roles that may freeze, or 'anyone'")
+    .optional(),
   oidc: z
     .strictObject({
       issuer: webUrl,

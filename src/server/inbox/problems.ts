@@ -36,7 +36,7 @@ export async function answerError(site: Site, c: VisitContext, error: unknown): 
 /** The page that holds the form which posts to `pathname`. */
 function pageOfForm({ links }: Site, pathname: string): string {
   const [, runPage] = /^(.*\/runs\/[^/]+(?:\/proposal$)?)/.exec(pathname) ?? [];
-  return runPage ?? links.to(pathname === links.to('/bulk') ? '/bulk' : '/');
+  return runPage ?? links.to(['/bulk', '/freezes'].find((path) => links.to(path) === pathname) ?? '/');
 }
 
 /** A form that was turned away only because its session is over. One from another site is never read. */

@@ -23,7 +23,7 @@ export function routeRuns(app: App): void {
   });
   app.get('/runs/:id/revision', async (c) => {
     const state = await c.var.visit.client.get(c.req.param('id')).status();
-    return c.text(revisionOf({ state, ...(await readPolicyChange(c.var.visit, state)) }));
+    return c.text(revisionOf(c.var.visit, { state, ...(await readPolicyChange(c.var.visit, state)) }));
   });
   routeDecisions(app);
   routeProposals(app);

@@ -4,6 +4,7 @@ import type { PolicyChange } from '../../client/review-client.js';
 import { digestOf } from '../../evidence/hashes.js';
 import type { GuardedError } from '../../protocol/errors.js';
 import type { RunDetails, RunState } from '../../protocol/state.js';
+import { freezeOnRun } from './freezes.js';
 import { maySee } from './scope.js';
 import { readVisibleOperation } from './settling.js';
 import type { Visit } from './site.js';
@@ -63,7 +64,7 @@ export function isCoolingOff({ claim }: RunState): boolean {
 }
 
 /** Changes when an open page of the run has become stale. */
-export function revisionOf({ state, policyChange }: RunView): string {
+export function revisionOf(visit: Visit, { state, policyChange }: RunView): string {
   const { status, outcome, review, claim } = state;
   const isWaitingOut = status === 'ambiguous' && isCoolingOff(state);
   return digestOf({
@@ -74,6 +75,8 @@ export function revisionOf({ state, policyChange }: RunView): string {
     rejections: state.alsoRejectedBy?.length,
     reference: state.receipt?.reference,
     paidTwiceWith: state.paidTwiceWith,
+    overLimits: review?.overLimits,
+    freeze: claim ? undefined : freezeOnRun(visit, state)?.id,
     isWaitingOut,
     policyChange,
   });

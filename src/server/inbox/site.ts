@@ -5,6 +5,7 @@ import type { GuardedClient } from '../../client/guarded-client.js';
 import type { ReviewClient } from '../../client/review-client.js';
 import type { GuardedError } from '../../protocol/errors.js';
 import type { Form } from './forms.js';
+import type { KnownFreezes } from './freezes.js';
 import type { Links } from './links.js';
 import type { SealedCookies } from './sealed-cookies.js';
 import type { Session, Sessions } from './sessions.js';
@@ -19,6 +20,7 @@ export interface Site {
   cookies: SealedCookies;
   sessions: Sessions;
   signIn: SignIn;
+  freezeRoles?: string[] | 'anyone';
   /** The host's `onError`. */
   log(error: GuardedError): void;
   /** Turns any error into one that is safe to show, and logs it if the server is at fault. */
@@ -42,6 +44,7 @@ export interface Visit extends Site {
   session: Session;
   /** The list that the person is on, or came from. */
   trail?: Trail;
+  freezes?: KnownFreezes;
 }
 
 export type Env = {

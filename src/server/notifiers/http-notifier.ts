@@ -6,6 +6,7 @@ import { type Duration, toMilliseconds } from '../../action/duration.js';
 import { parseOrThrow } from '../../action/parse.js';
 import { deliveryError } from '../../activities/delivery-error.js';
 import type { Notifier } from '../../activities/environment.js';
+import type { Alert } from '../../protocol/alert.js';
 import type { Json } from '../../protocol/json.js';
 import { FINAL_STATUSES, RUN_STATUSES, type RunState, type RunStatus } from '../../protocol/state.js';
 import { isPrivateTransport } from '../../protocol/url.js';
@@ -26,6 +27,11 @@ export interface NotifierOptions {
    * that tells of `awaiting_review`, and otherwise `false`, since a receiver may not know that kind of event.
    */
   remindBefore?: Duration | false;
+  /**
+   * Whether to tell of a freeze, a thaw and a full limit. Default: `true` for Slack, and `false` for a webhook,
+   * since its receiver may not know that kind of event.
+   */
+  alerts?: boolean;
   /** For one attempt, up to 25 seconds. Past it the delivery is tried again later. Default 15 seconds. */
   timeout?: Duration;
 }
@@ -39,6 +45,21 @@ export interface News {
   link?: string;
   args?: Json;
   reason?: string;
+}
+
+export interface AlertNews {
+  alert: Alert;
+  link?: string;
+  /** For a full limit: what the run would add. It comes from the arguments, so it is set only with `includeArgs`. */
+  amount?: number;
+}
+
+/** How one kind of notifier words what it sends. */
+export interface Composer {
+  kind: string;
+  alertsByDefault: boolean;
+  run(news: News): Message;
+  alert(news: AlertNews): Message;
 }
 
 export interface Message {
@@ -78,34 +99,38 @@ const optionsSchema = z.strictObject({
     .default(['awaiting_review', 'ambiguous', ...FINAL_STATUSES]),
   includeArgs: z.boolean().default(false),
   remindBefore: z.union([z.number(), z.string(), z.literal(false)]).default(false),
+  alerts: z.boolean().optional(),
   timeout: z.union([z.number(), z.string()]).default(15_000),
 });
 
-export function httpNotifier(kind: string, options: NotifierOptions, compose: (news: News) => Message): Notifier {
+export function httpNotifier(options: NotifierOptions, compose: Composer): Notifier {
+  const { kind, alertsByDefault } = compose;
   const code = 'INVALID_CONFIG';
   const settings = parseOrThrow(optionsSchema, options, code, `The ${kind} notifier`);
-  const { url, inboxUrl, id = kind, statuses, includeArgs } = settings;
+  const { url, inboxUrl, id = kind, statuses, includeArgs, alerts = alertsByDefault } = settings;
   const timeoutMs = toMilliseconds(settings.timeout, { field: 'timeout', code, maxMs: 25_000 });
   const remindBefore =
     settings.remindBefore !== false && toMilliseconds(settings.remindBefore, { field: 'remindBefore', code });
+  const linkToRun = (runId: string): string | undefined => inboxUrl && `${inboxUrl}/runs/${encodeURIComponent(runId)}`;
+  const send = async (message: Message): Promise<void> => {
+    const fault = await post(url, message, timeoutMs);
+    if (fault) throw deliveryError(`The receiver of notifier ${id} gave ${fault.what}.`, fault);
+  };
+  const sendAlert = async (alert: Alert): Promise<void> => {
+    if (alert.type !== 'limit_full') return send(compose.alert({ alert, link: inboxUrl && `${inboxUrl}/freezes` }));
+    const amount = includeArgs ? alert.limit.amount : undefined;
+    return send(compose.alert({ alert, link: linkToRun(alert.runId), amount }));
+  };
   return {
     id,
     statuses,
     includeArgs,
     remindBefore,
     async deliver({ sequence, at, state, args, reminder }) {
-      const link = inboxUrl && `${inboxUrl}/runs/${encodeURIComponent(state.id)}`;
-      const message = compose({
-        sequence,
-        at,
-        state,
-        reminder,
-        link,
-        ...(includeArgs && { args, reason: state.reason }),
-      });
-      const fault = await post(url, message, timeoutMs);
-      if (fault) throw deliveryError(`The receiver of notifier ${id} gave ${fault.what}.`, fault);
+      const news = { sequence, at, state, reminder, link: linkToRun(state.id) };
+      await send(compose.run({ ...news, ...(includeArgs && { args, reason: state.reason }) }));
     },
+    ...(alerts && { alert: sendAlert }),
   };
 }
 

@@ -1,9 +1,11 @@
 import type { Notifier } from '../../activities/environment.js';
+import { scopeInWords, setterInWords } from '../../protocol/freeze-words.js';
+import { usedText } from '../../protocol/limits.js';
 import type { RunState, RunStatus } from '../../protocol/state.js';
 import { clipText, revealText } from '../../protocol/text.js';
 import { utcText } from '../../protocol/time-text.js';
 import { OUTCOME_WORDS } from '../../protocol/wording.js';
-import { httpNotifier, type News, type NotifierOptions } from './http-notifier.js';
+import { type AlertNews, httpNotifier, type Message, type News, type NotifierOptions } from './http-notifier.js';
 
 /** Slack refuses a whole message if one of its texts is over 3,000 characters. */
 const MAX_TEXT_LENGTH = 2900;
@@ -29,27 +31,31 @@ const HEADLINES: Record<RunStatus, string> = {
   refused: 'Refused',
 };
 
+const WHEN_OVER = { block: 'was blocked', wait: 'waits for room', review: 'needs approval to go over' };
+
 /** Posts to a Slack incoming webhook. Put it in a worker's `notifiers`. */
 export function slackNotifier(options: NotifierOptions): Notifier {
-  const notifier = httpNotifier('slack', options, (news) => ({
-    body: JSON.stringify(toMessage(news)),
-    finalStatuses: FINAL_REPLIES,
-  }));
+  const notifier = httpNotifier(options, {
+    kind: 'slack',
+    alertsByDefault: true,
+    run: runMessage,
+    alert: alertMessage,
+  });
   const remindsByDefault = options.remindBefore === undefined && notifier.statuses?.includes('awaiting_review');
   return remindsByDefault ? { ...notifier, remindBefore: REMIND_BEFORE } : notifier;
 }
 
-/** Slack parses only our own words, the action's name and the link. All that callers wrote is `plain_text`. */
-function toMessage({ state, link, args, reason, reminder }: News): object {
+function runMessage({ state, link, args, reason, reminder }: News): Message {
   const title = `${reminder ? 'Reminder, still needs review' : headline(state)}: ${state.action}`;
   const { review } = state;
-  const facts = Object.entries({
+  const facts = factLines({
     Run: state.id,
     Agent: state.agentId,
     Needs:
       state.status === 'awaiting_review' &&
       review &&
       [`${review.approvals} to approve`, review.role].filter(Boolean).join(', in the role '),
+    'Over the limit': state.status === 'awaiting_review' && review?.overLimits?.join(', '),
     Approved: reminder && review && `${review.approvedBy.length} of ${review.approvals}`,
     Expires: reminder && state.expiresAt && utcText(state.expiresAt),
     Code: state.code,
@@ -57,11 +63,43 @@ function toMessage({ state, link, args, reason, reminder }: News): object {
     Reference: state.receipt?.reference,
     'Also paid by': state.paidTwiceWith?.map(({ id, reference }) => `${id} (${reference})`).join(', '),
   });
-  const plainTexts = [
-    facts.flatMap(([name, value]) => (value ? `${name}: ${value}` : [])).join('\n'),
-    reason && `Reason: ${reason.replace(/\s+/g, ' ')}`,
-    args !== undefined && `Arguments: ${JSON.stringify(args, null, 2)}`,
-  ];
+  const argumentsText = args !== undefined && `Arguments: ${JSON.stringify(args, null, 2)}`;
+  return toMessage(title, link, [facts, reason && reasonLine(reason), argumentsText]);
+}
+
+function alertMessage({ alert, link, amount }: AlertNews): Message {
+  if (alert.type === 'limit_full') {
+    const { policyId, limit, runId, over } = alert;
+    const facts = factLines({
+      Limit: `${limit.id} of policy ${policyId}`,
+      Total: usedText(limit),
+      Run: `${runId} ${WHEN_OVER[over]}`,
+      'It would add': amount?.toString(),
+    });
+    return toMessage('A limit is full', link, [facts, 'This total is reported at most once in each hour.']);
+  }
+  const { freeze } = alert;
+  const facts = { Scope: scopeInWords(freeze), Freeze: freeze.id, 'Frozen by': setterInWords(freeze) };
+  if (alert.type === 'thawed') {
+    const thawed = factLines({ ...facts, 'Thawed by': alert.reviewer.id });
+    return toMessage('Thawed', link, [thawed, reasonLine(alert.reason)]);
+  }
+  const title = `${freeze.source === 'breaker' ? 'A breaker has tripped' : 'Frozen'}: calls are held until a person thaws`;
+  return toMessage(title, link, [factLines(facts), reasonLine(freeze.reason)]);
+}
+
+function factLines(facts: Record<string, string | false | undefined>): string {
+  return Object.entries(facts)
+    .flatMap(([name, value]) => (value ? `${name}: ${value}` : []))
+    .join('\n');
+}
+
+function reasonLine(reason: string): string {
+  return `Reason: ${reason.replace(/\s+/g, ' ')}`;
+}
+
+/** Slack parses only `title`, which is our own words and an action's name, and the link. */
+function toMessage(title: string, link: string | undefined, plainTexts: Array<string | false | undefined>): Message {
   const toInbox = link ? `  <${escapeText(link).replaceAll('|', '%7C')}|Open in the inbox>` : '';
   const texts = [
     { type: 'mrkdwn', verbatim: true, text: `*${title}*${toInbox}` },
@@ -69,7 +107,8 @@ function toMessage({ state, link, args, reason, reminder }: News): object {
   ];
   const blocks = texts.map((text) => ({ type: 'section', text }));
   // Screen readers and push notifications read `text` alone.
-  return { text: title + toInbox, blocks, unfurl_links: false, unfurl_media: false };
+  const body = JSON.stringify({ text: title + toInbox, blocks, unfurl_links: false, unfurl_media: false });
+  return { body, finalStatuses: FINAL_REPLIES };
 }
 
 function headline({ status, outcome, incident, paidTwiceWith, correctedFrom }: RunState): string {

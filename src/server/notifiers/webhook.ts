@@ -3,9 +3,10 @@ import { Webhook } from 'standardwebhooks';
 import type { Notifier } from '../../activities/environment.js';
 import { digestOf } from '../../evidence/hashes.js';
 import { GuardedError } from '../../protocol/errors.js';
+import type { Freeze } from '../../protocol/freeze.js';
 import type { Json } from '../../protocol/json.js';
 import type { RunState, RunStatus } from '../../protocol/state.js';
-import { httpNotifier, type News, type NotifierOptions } from './http-notifier.js';
+import { type AlertNews, httpNotifier, type Message, type News, type NotifierOptions } from './http-notifier.js';
 
 export interface WebhookNotifierOptions extends NotifierOptions {
   /** `whsec_` and at least 24 bytes in base64. With a list, each signs, so that a receiver can change over. */
@@ -50,6 +51,30 @@ export interface WebhookReminder extends Omit<WebhookEvent, 'type'> {
   type: 'run.reminder';
 }
 
+/** The body of an alert, which only a notifier with `alerts` sends. `url` is a page of the inbox. */
+export type WebhookAlert = { timestamp: string } & (
+  | { type: 'freeze.set'; data: FreezeData }
+  | { type: 'freeze.thawed'; data: FreezeData & { thawedBy: string; thawReason: string } }
+  | { type: 'limit.full'; data: LimitData }
+);
+
+type FreezeData = Pick<Freeze, 'id' | 'action' | 'agentId' | 'source' | 'reason'> & { frozenBy?: string; url?: string };
+
+interface LimitData {
+  policy: string;
+  limit: string;
+  /** The run that did not fit, and what the limit does with it. */
+  runId: string;
+  over: 'review' | 'block' | 'wait';
+  /** The total without that run. */
+  used: number;
+  max: number;
+  windowMs?: number;
+  /** What the run would add. Only with `includeArgs`. */
+  amount?: number;
+  url?: string;
+}
+
 const SECRET = /^whsec_(?:[A-Za-z0-9+/]{4}){8,}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$/;
 
 export function generateWebhookSecret(): string {
@@ -64,9 +89,8 @@ export function webhookNotifier({ secret, ...options }: WebhookNotifierOptions):
     throw new GuardedError('INVALID_KEY', `A webhook secret is whsec_ and at least 24 bytes in base64. ${fix}.`);
   }
   const signers = secrets.map((one) => new Webhook(one));
-  return httpNotifier('webhook', options, (news) => {
-    const body = JSON.stringify(toEvent(news));
-    const id = messageId(news);
+  const sign = (id: string, event: object): Message => {
+    const body = JSON.stringify(event);
     const now = new Date();
     const headers = {
       'webhook-id': id,
@@ -74,7 +98,26 @@ export function webhookNotifier({ secret, ...options }: WebhookNotifierOptions):
       'webhook-signature': signers.map((signer) => signer.sign(id, now, body)).join(' '),
     };
     return { body, headers, finalStatuses: [410] };
+  };
+  return httpNotifier(options, {
+    kind: 'webhook',
+    alertsByDefault: false,
+    run: (news) => sign(messageId(news), toEvent(news)),
+    alert: (news) => sign(`msg_${digestOf({ alert: news.alert.id }).slice(0, 32)}`, toAlertEvent(news)),
   });
+}
+
+function toAlertEvent({ alert, link: url, amount }: AlertNews): WebhookAlert {
+  const timestamp = alert.at;
+  if (alert.type === 'limit_full') {
+    const { policyId: policy, runId, over } = alert;
+    const { id: limit, used, max, windowMs } = alert.limit;
+    return { type: 'limit.full', timestamp, data: { policy, limit, runId, over, used, max, windowMs, amount, url } };
+  }
+  const { id, action, agentId, source, reason, reviewer } = alert.freeze;
+  const data = { id, action, agentId, source, reason, frozenBy: reviewer?.id, url };
+  if (alert.type === 'frozen') return { type: 'freeze.set', timestamp, data };
+  return { type: 'freeze.thawed', timestamp, data: { ...data, thawedBy: alert.reviewer.id, thawReason: alert.reason } };
 }
 
 function toEvent({ state, sequence, at, link: url, args, reason, reminder }: News): WebhookEvent | WebhookReminder {

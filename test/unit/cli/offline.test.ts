@@ -144,7 +144,7 @@ describe('init and policy', () => {
   test("the starter's policy passes its cases, and a broken rule fails them by line", async () => {
     const cwd = scratch.folder();
     await guarded('init', { cwd });
-    expect(await guarded('policy test', { cwd })).toMatchObject({ code: 0, stdout: '3 passed, 0 failed.\n' });
+    expect(await guarded('policy test', { cwd })).toMatchObject({ code: 0, stdout: '4 passed, 0 failed.\n' });
     writeFileSync(
       join(cwd, 'policies/refunds.yaml'),
       read(cwd, 'policies/refunds.yaml').replace('<= 100\n', '< 100\n'),

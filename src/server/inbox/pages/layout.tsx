@@ -7,6 +7,7 @@ import { revealText } from '../../../protocol/text.js';
 import type { ListName } from '../list-view.js';
 import type { Counts } from '../lists.js';
 import type { Site, Visit } from '../site.js';
+import { FreezeBanner, FreezeLink } from './freeze-notes.js';
 import { ListTabs, TrailBar } from './list-tabs.js';
 import { Text } from './values.js';
 import { STATUS_WORDS } from './wording.js';
@@ -44,6 +45,7 @@ export function page(site: Site | Visit, head: Head, content: Child): Page {
             </a>
             {'session' in site && <Menu visit={site} head={head} />}
           </div>
+          {'session' in site && <FreezeBanner visit={site} isLive={head.list !== undefined} />}
         </header>
         <main id="content">
           <p id="news" role="status" />
@@ -67,6 +69,7 @@ function Menu({ visit, head }: { visit: Visit; head: Head }) {
         <span title={`${session.reviewer.id}: ${roles}`}>
           <Text value={session.name ?? session.reviewer.id} /> <span class="quiet">{roles}</span>
         </span>
+        <FreezeLink visit={visit} />
         <button type="submit">Sign out</button>
       </PostForm>
     </>

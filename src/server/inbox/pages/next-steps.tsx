@@ -6,6 +6,7 @@ import { type NextStep, nextSteps, overrulesSomeone } from '../../../client/next
 import type { RunState } from '../../../protocol/state.js';
 import { whyCannotVote } from '../eligibility.js';
 import type { Form } from '../forms.js';
+import { freezeOnRun } from '../freezes.js';
 import type { RunView } from '../run-view.js';
 import type { Visit } from '../site.js';
 import { DecisionForm, ReasonField } from './answer-forms.js';
@@ -36,7 +37,7 @@ function cardOf({ do: step, run }: NextStep, props: Props): Child {
     case 'supersede':
       return (
         <StartAgain visit={visit} run={run} how="supersede" label="Try again">
-          This sends the same request as <Code value={run.id} /> once more. {afterSupersede(run)}
+          This sends the same request as <Code value={run.id} /> once more. {afterSupersede(visit, run)}
         </StartAgain>
       );
     case 'resume':
@@ -61,12 +62,13 @@ function cardOf({ do: step, run }: NextStep, props: Props): Child {
   }
 }
 
-function afterSupersede(run: RunState): string {
+function afterSupersede(visit: Visit, run: RunState): string {
+  if (run.code === 'LIMIT_EXCEEDED') return 'It is blocked again unless its limit has room by now.';
   if (run.status === 'blocked') return 'It is blocked again unless the policy has changed.';
   const outlook =
     run.status === 'rejected'
       ? 'It needs a new review.'
-      : 'If the policy needs no review, it goes to the provider at once.';
+      : `If the policy needs no review, it goes to the provider ${freezeOnRun(visit, run) ? 'once the freeze is thawed' : 'at once'}.`;
   return overrulesSomeone(run) ? `${outlook} You become its requester.` : outlook;
 }
 

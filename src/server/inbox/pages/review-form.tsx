@@ -6,6 +6,7 @@ import type { RunView } from '../run-view.js';
 import type { Visit } from '../site.js';
 import { DecisionForm, ReasonField } from './answer-forms.js';
 import { Card } from './layout.js';
+import { whyNotAtOnce } from './run-stops.js';
 import { Text } from './values.js';
 
 interface Props {
@@ -20,11 +21,16 @@ function whyNoApproval({ visit: { session }, view: { state, args } }: Props): st
   return refusal ?? (args === undefined ? 'It cannot be approved without its arguments.' : undefined);
 }
 
-function consequenceOf({ state: { review }, isPolicyUnknown }: RunView): string {
+function consequenceOf(props: Props): string {
+  const { state, isPolicyUnknown } = props.view;
+  const { review } = state;
   const others = (review?.approvals ?? 1) - (review?.approvedBy.length ?? 0) - 1;
   if (others > 0) return `After yours, it needs ${others} more.`;
   const doubt = isPolicyUnknown ? ' The policy cannot be read just now, and may have changed.' : '';
-  return `Yours is the last approval. It then goes ahead, if the final checks pass.${doubt}`;
+  // The limit may ask for other people, or for more.
+  if (review?.overLimits?.some((id) => id !== review.overLimit))
+    return `Yours is the last approval that this step needs. Going over a limit may need more.${doubt}`;
+  return `Yours is the last approval. ${whyNotAtOnce(props) ?? 'It then goes ahead, if the final checks pass.'}${doubt}`;
 }
 
 export function ReviewForm(props: Props) {
@@ -35,16 +41,17 @@ export function ReviewForm(props: Props) {
   return (
     <Card title="Your decision">
       <p>
-        <Text value={obstacle ?? `${consequenceOf(view)} A rejection is final.`} />
+        <Text value={obstacle ?? `${consequenceOf(props)} A rejection is final.`} />
       </p>
       {mayReject(visit.session.reviewer, state) && (
         <DecisionForm {...props}>
+          <input type="hidden" name="overLimits" value={state.review?.overLimits?.join(' ')} />
           <ReasonField label="Reason" value={typed.reason} />
           <div class="decision">
             <div class={obstacle ? 'buttons' : 'buttons pinned'}>
               {!obstacle && (
                 <button type="submit" name="decision" value="approve" class="primary">
-                  Approve
+                  {state.review?.overLimits ? 'Approve over the limit' : 'Approve'}
                 </button>
               )}
               <button type="submit" name="decision" value="reject" class="danger">

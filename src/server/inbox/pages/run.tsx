@@ -13,6 +13,7 @@ import { NextSteps } from './next-steps.js';
 import { Story } from './operation.js';
 import { ProposeAgain, ReviewForm } from './review-form.js';
 import { Arguments, Call, Origin, Rule } from './run-cards.js';
+import { FreezeAgentLink, HeldForm, Limits, StopNotes } from './run-stops.js';
 import { Code, Text, Time } from './values.js';
 import { meaningOf, STATUS_WORDS } from './wording.js';
 
@@ -23,12 +24,13 @@ export function runPage(visit: Visit, view: RunView, refused?: { problem?: Guard
   return page(
     visit,
     { title: state.id },
-    <div data-run={visit.links.run(state.id)} data-revision={revisionOf(view)}>
+    <div data-run={visit.links.run(state.id)} data-revision={revisionOf(visit, view)}>
       <RunHeading visit={visit} state={state} description={view.description} tab="" />
       <Problem problem={refused?.problem} />
       {refused && !refused.problem && <DraftNote />}
       <Story visit={visit} view={view} />
       <Standing view={view} />
+      <StopNotes {...forms} />
       <div class="columns">
         <div>
           <Arguments view={view} />
@@ -36,11 +38,14 @@ export function runPage(visit: Visit, view: RunView, refused?: { problem?: Guard
           {state.status === 'awaiting_review' && <ReviewForm {...forms} />}
           {state.status === 'ambiguous' && <ResolutionForms {...forms} />}
           <ProposeAgain {...forms} />
+          <HeldForm {...forms} />
           <NextSteps {...forms} />
         </div>
         <div>
           <Rule state={state} />
+          <Limits state={state} />
           <Origin view={view} />
+          <FreezeAgentLink {...forms} />
         </div>
       </div>
     </div>,

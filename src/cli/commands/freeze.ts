@@ -1,0 +1,64 @@
+// `freeze`, `thaw` and `freezes`. They need only Core.
+
+import type { ThawOptions } from '../../client/controls.js';
+import { freezeWarnings } from '../../client/freeze-warnings.js';
+import { GuardedError } from '../../protocol/errors.js';
+import type { Freeze } from '../../protocol/freeze.js';
+import { scopeInWords } from '../../protocol/freeze-words.js';
+import { connectAsReviewer } from '../connect.js';
+import type { Context } from '../context.js';
+import { thawCommand } from '../next-text.js';
+import { freezeText } from '../stop-text.js';
+import { fields } from '../terminal.js';
+import { type ReviewFlags, voteOf } from './review.js';
+
+export async function signerOf(context: Context, flags: ReviewFlags): Promise<ThawOptions> {
+  const { reviewer, reason } = voteOf(context, flags);
+  return { reviewer, reason: reason ?? (await context.terminal.ask('Why?', 'Say why with --reason.')) };
+}
+
+export async function freeze(
+  context: Context,
+  flags: ReviewFlags & { action?: string; agent?: string },
+): Promise<void> {
+  const { terminal } = context;
+  const scope = { action: flags.action, agentId: flags.agent };
+  const { client, reviews } = await connectAsReviewer(context, { needsTemporal: false });
+  const by = await signerOf(context, flags);
+  const frozen = await terminal.during('Freezing', reviews.freeze({ ...scope, ...by }));
+  const warnings = await terminal.during('Frozen. Checking that it takes hold', freezeWarnings(client, scope));
+  terminal.result({ ...frozen, warnings }, [
+    `Froze ${scopeInWords(frozen)}. Its runs are held, with their votes. A call that is under way still ends.`,
+    `To thaw: ${thawCommand(context, frozen)}`,
+  ]);
+  terminal.note(...warnings.map((warning) => `Warning: ${warning}`));
+}
+
+export async function thaw(context: Context, id: string, flags: ReviewFlags): Promise<void> {
+  const { terminal } = context;
+  const { reviews } = await connectAsReviewer(context, { needsTemporal: false });
+  const by = await signerOf(context, flags);
+  const thawed = await terminal.during('Thawing, and waking the held runs', reviews.thaw(id, by));
+  // The thaw stands, whatever becomes of this reading.
+  const others = await reviews.freezes().catch((error: unknown) => {
+    if (!(error instanceof GuardedError)) throw error;
+    return undefined;
+  });
+  terminal.result({ thawed, freezes: others }, [
+    `Thawed ${scopeInWords(thawed)}. Its held runs go on, unless another freeze or a limit stops them.`,
+    ...(others?.length ? ['', 'Still in force:', '', ...freezeLines(context, others)] : []),
+  ]);
+}
+
+export async function freezes(context: Context): Promise<void> {
+  const { reviews } = await connectAsReviewer(context, { needsTemporal: false });
+  const inForce = await context.terminal.during('Reading the freezes', reviews.freezes());
+  const lines = inForce.length > 0 ? freezeLines(context, inForce) : ['No freeze is in force.'];
+  context.terminal.result({ freezes: inForce }, lines);
+}
+
+function freezeLines(context: Context, inForce: Freeze[]): string[] {
+  const linesOf = (one: Freeze): string[] =>
+    fields({ Frozen: freezeText(one), Why: one.reason, 'To thaw': thawCommand(context, one) });
+  return inForce.flatMap((one) => ['', ...linesOf(one)]).slice(1);
+}

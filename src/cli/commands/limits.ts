@@ -1,0 +1,149 @@
+import type { LimitQuery, LimitTotal } from '../../client/controls.js';
+import type { GuardedClient } from '../../client/guarded-client.js';
+import type { ReviewClient } from '../../client/review-client.js';
+import { limitsOf } from '../../policy/limit-changes.js';
+import type { Limit } from '../../policy/limits.js';
+import { GuardedError, hasCode } from '../../protocol/errors.js';
+import { usedText } from '../../protocol/limits.js';
+import { connectAsReviewer } from '../connect.js';
+import type { Context } from '../context.js';
+import { EXIT, type ExitCode } from '../exit-codes.js';
+import { limitText } from '../limit-text.js';
+import { fields } from '../terminal.js';
+import { signerOf } from './freeze.js';
+import type { ReviewFlags } from './review.js';
+
+interface LimitFlags extends ReviewFlags {
+  limit?: string;
+  per?: string;
+  run?: string;
+  set?: number;
+  yes?: boolean;
+}
+
+interface PolicyLimit {
+  policy: string;
+  limit: Limit;
+}
+
+/** It has neither a total nor a problem when the limit has many totals, and none was named. */
+interface Reading extends PolicyLimit {
+  total?: LimitTotal;
+  problem?: { code: string; message: string };
+}
+
+export async function limits(context: Context, policy: string | undefined, flags: LimitFlags): Promise<ExitCode> {
+  const { terminal } = context;
+  if (flags.set === undefined && (flags.reason !== undefined || flags.yes))
+    throw new GuardedError('USAGE', '--reason and --yes go with --set.');
+  const { client, reviews, core } = await connectAsReviewer(context, { needsTemporal: flags.run !== undefined });
+  const policyId = flags.run === undefined ? policy : await policyOfRun(client, flags.run, policy);
+  const active = (await core.listPolicies()).filter((one) => one.active);
+  const chosen = choose(active, policyId, flags);
+  if (flags.set !== undefined) return correct(context, reviews, chosen, { ...flags, set: flags.set });
+
+  const reading = Promise.all(chosen.map((one) => read(reviews, one, flags)));
+  const readings = await terminal.during('Reading the totals', reading);
+  const lines = readings.flatMap((one) => ['', ...linesOf(one)]).slice(1);
+  const none = policyId === undefined ? 'No active policy has a limit.' : `Policy ${policyId} has no limit.`;
+  terminal.result({ limits: readings }, lines.length > 0 ? lines : [none]);
+  return readings.some(({ problem }) => problem) ? EXIT.failed : EXIT.ok;
+}
+
+async function policyOfRun(client: GuardedClient, runId: string, named: string | undefined): Promise<string> {
+  const { policy } = await client.get(runId).status();
+  if (!policy)
+    throw new GuardedError(
+      'NOT_FOUND',
+      `No policy has judged run ${runId} yet. Give the policy, with --per if needed.`,
+    );
+  if (named === undefined || named === policy.id) return policy.id;
+  throw new GuardedError('USAGE', `Run ${runId} is under policy ${policy.id}. Leave the policy out.`);
+}
+
+function choose(
+  active: Array<{ id: string; rule: unknown }>,
+  policyId: string | undefined,
+  flags: LimitFlags,
+): PolicyLimit[] {
+  const policies = active.filter(({ id }) => id === (policyId ?? id));
+  if (policyId !== undefined && policies.length === 0) {
+    const known = active.map(({ id }) => id).join(', ') || 'none';
+    const hint = policyId.includes(':') ? ' For a run, use --run.' : '';
+    throw new GuardedError('UNKNOWN_POLICY', `Core has no active policy ${policyId}. It has: ${known}.${hint}`);
+  }
+  const all = policies.flatMap(({ id, rule }) => limitsOf(rule).map((limit) => ({ policy: id, limit })));
+  const named = all.filter(({ limit }) => limit.id === (flags.limit ?? limit.id));
+  if (flags.limit !== undefined && named.length === 0)
+    throw new GuardedError('NOT_FOUND', `There is no limit ${flags.limit}. There are: ${namesOf(all)}.`);
+  if (flags.per === undefined) return named;
+
+  const withPer = named.filter(({ limit }) => limit.per !== undefined);
+  const kinds = new Set(withPer.map(({ limit }) => limit.per));
+  if (kinds.size === 1) return withPer;
+  if (kinds.size === 0) throw new GuardedError('USAGE', `None of these limits has a per: ${namesOf(named)}.`);
+  throw new GuardedError('USAGE', `--per could be ${[...kinds].join(' or ')}. Choose one of: ${namesOf(withPer)}.`);
+}
+
+function namesOf(chosen: PolicyLimit[]): string {
+  return chosen.map(({ policy, limit }) => `${policy} --limit ${limit.id}`).join(', ') || 'none';
+}
+
+function queryOf({ policy, limit }: PolicyLimit, { per, run: runId }: LimitFlags): LimitQuery | undefined {
+  const isNamed = limit.per === undefined || per !== undefined || runId !== undefined;
+  return isNamed ? { policy, limit: limit.id, per, runId } : undefined;
+}
+
+async function read(reviews: ReviewClient, chosen: PolicyLimit, flags: LimitFlags): Promise<Reading> {
+  const query = queryOf(chosen, flags);
+  try {
+    return { ...chosen, total: query && (await reviews.limitTotal(query)) };
+  } catch (error) {
+    if (!(error instanceof GuardedError && hasCode(error, 'REGISTER_BROKEN', 'NOT_FOUND'))) throw error;
+    return { ...chosen, problem: { code: error.code, message: error.message } };
+  }
+}
+
+function linesOf({ policy, limit, total, problem }: Reading): string[] {
+  const unread = problem ? `${problem.code}: ${problem.message}` : 'Name one with --per or --run.';
+  // Core cannot tell a value that has spent nothing from one that is mistyped.
+  const doubt = total?.used === 0 && total.per !== undefined ? '. The value of --per must match exactly.' : '';
+  return fields({
+    Limit: `${limit.id} of policy ${policy}`,
+    Rule: limitText(limit),
+    For: limit.per && (total?.per ?? total?.runId),
+    Total: total ? usedText(total) + doubt : unread,
+    'Falls next at': total?.used ? total.nextLeavesAt : undefined,
+  });
+}
+
+async function correct(
+  context: Context,
+  reviews: ReviewClient,
+  chosen: PolicyLimit[],
+  flags: LimitFlags & { set: number },
+): Promise<ExitCode> {
+  const { terminal } = context;
+  const [one] = chosen;
+  if (!one || chosen.length > 1)
+    throw new GuardedError('USAGE', `--set corrects one limit. There are: ${namesOf(chosen)}.`);
+  const query = queryOf(one, flags);
+  if (!query)
+    throw new GuardedError(
+      'USAGE',
+      `Limit ${one.limit.id} has a total for each ${one.limit.per}. Name one with --per or --run.`,
+    );
+
+  const before = await read(reviews, one, flags);
+  terminal.note(...linesOf(before), '');
+  const by = await signerOf(context, flags);
+  if (!flags.yes) await terminal.confirm(`Replace this total with ${flags.set}?`, 'Pass --yes to replace it.');
+  const total = await terminal.during(
+    'Correcting the total',
+    reviews.correctLimit({ ...query, ...by, used: flags.set }),
+  );
+  terminal.result({ limits: [{ ...one, total }], replaced: before.total?.used }, [
+    `Corrected: ${usedText(total)}. Runs that wait for room look again now.`,
+  ]);
+  return EXIT.ok;
+}

@@ -1,0 +1,50 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { type Run, repeated, withConnection } from './declare.js';
+
+function amount(text: string): number {
+  if (/^\d+(\.\d+)?$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('Expected an amount such as 0, 5000 or 99.50, with no separator of thousands.');
+}
+
+/** Commander would keep the last value, and leave the others running. */
+function once(value: string, earlier: string | undefined): string {
+  if (earlier === undefined) return value;
+  throw new InvalidArgumentError('A freeze takes only one. Freeze each by itself.');
+}
+
+function withSigner(command: Command): Command {
+  return command
+    .option('--reason <text>', 'why, for other operators and the evidence (default: ask)')
+    .option('--reviewer <id>', 'who you are, on your own word (env: GUARDED_REVIEWER)')
+    .option('--role <role>', 'a role that you hold; repeatable', repeated);
+}
+
+export function declareControlCommands(program: Command, run: Run): void {
+  const load = () => import('../commands/freeze.js');
+  const freeze = program
+    .command('freeze')
+    .description('hold the calls of an agent, an action or, with neither, the whole workspace')
+    .option('--agent <id>', 'only the runs of this agent', once)
+    .option('--action <name>', 'only the runs of this action', once);
+  withConnection(withSigner(freeze)).action(run(load, 'freeze'));
+
+  const thaw = program
+    .command('thaw')
+    .description('lift a freeze; the runs that it held are then called')
+    .argument('<freeze>', 'its ID, from `guarded freezes`');
+  withConnection(withSigner(thaw)).action(run(load, 'thaw'));
+  withConnection(program.command('freezes').description('list the freezes in force')).action(run(load, 'freezes'));
+
+  const limits = program
+    .command('limits')
+    .description('show the limits of the active policies and their totals, or correct a total')
+    .argument('[policy]', "only this policy's")
+    .option('--limit <id>', 'only this limit')
+    .option('--per <value>', "whose total: the value of the limit's per, such as a payer's ID")
+    .addOption(new Option('--run <run>', 'the totals that this run counts in').conflicts('per'))
+    .optionsGroup('To correct a total:')
+    .option('--set <amount>', 'replace the total', amount);
+  withConnection(withSigner(limits).option('--yes', 'do not ask')).action(
+    run(() => import('../commands/limits.js'), 'limits'),
+  );
+}

@@ -1,0 +1,50 @@
+import { freezeWarnings } from '../../client/freeze-warnings.js';
+import { GuardedError } from '../../protocol/errors.js';
+import { type Form, readOwnForm } from './forms.js';
+import { type SharedFreezes, whyCannotFreeze } from './freezes.js';
+import { freezesPage } from './pages/freezes.js';
+import type { App, Visit } from './site.js';
+import { statusOf } from './statuses.js';
+
+export function routeFreezes(app: App, shared: SharedFreezes): void {
+  app.get('/freezes', async (c) => {
+    const { visit } = c.var;
+    const id = c.req.query('set');
+    if (id === undefined || whyCannotFreeze(visit)) return c.html(freezesPage(visit, { typed: c.req.query() }));
+    // Another host may have set it since this one's shared reading.
+    shared.forget();
+    const freezes = await shared.read();
+    const freeze = freezes.list.find((one) => one.id === id);
+    const justSet = freeze && { freeze, warnings: await freezeWarnings(visit.client, freeze) };
+    return c.html(freezesPage({ ...visit, freezes }, { justSet }));
+  });
+
+  app.post('/freezes', async (c) => {
+    const [{ visit }, form] = [c.var, await readOwnForm(c)];
+    try {
+      const set = await change(visit, form).finally(() => shared.forget());
+      return c.redirect(visit.links.to('/freezes', { set }), 303);
+    } catch (error) {
+      const problem = visit.explain(error);
+      const now = { ...visit, freezes: await shared.read() };
+      return c.html(freezesPage(now, { problem, typed: form }), statusOf(problem));
+    }
+  });
+}
+
+/** Returns the ID of the freeze, if it set one. */
+async function change(
+  visit: Visit,
+  { thaw, everything, action, agentId, reason = '' }: Form,
+): Promise<string | undefined> {
+  const refusal = whyCannotFreeze(visit);
+  if (refusal) throw refusal;
+  const by = { reviewer: visit.session.reviewer, reason };
+  if (thaw !== undefined) return visit.reviews.thaw(thaw, by).then(() => undefined);
+  // A form that is sent half filled in must not stop everything.
+  if ((everything === undefined) === (action === undefined && agentId === undefined)) {
+    const fix = 'Name an agent, an action or both. Or leave them empty, and tick "The whole workspace".';
+    throw new GuardedError('INVALID_REQUEST', `Nothing was frozen. ${fix}`);
+  }
+  return (await visit.reviews.freeze({ ...by, action, agentId })).id;
+}

@@ -1,0 +1,91 @@
+// The freezes in force, as every page tells of them.
+
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isInScope } from '../../authority/freeze.js';
+import type { ReviewClient } from '../../client/review-client.js';
+import { GuardedError, hasCode } from '../../protocol/errors.js';
+import type { Freeze } from '../../protocol/freeze.js';
+import type { RunState } from '../../protocol/state.js';
+import type { Visit } from './site.js';
+
+const REUSE_MS = 2000;
+/** Pages wait this long for a reading, counted from its start. So a Core that hangs delays only the first of them. */
+const WAIT_MS = 2000;
+
+export interface KnownFreezes {
+  /** From the last reading that succeeded. */
+  list: Freeze[];
+  /** Why the list may be outdated. */
+  problem?: GuardedError;
+}
+
+/** A freeze as one person may know it. */
+export type ShownFreeze = Omit<Freeze, 'reason'> & { reason?: string };
+
+/** Each reading uses Core's write allowance, so all tabs share one. It never throws. */
+export class SharedFreezes {
+  #list: Freeze[] = [];
+  #reading: Promise<KnownFreezes> | undefined;
+
+  constructor(private readonly reviews: ReviewClient) {}
+
+  read(): Promise<KnownFreezes> {
+    if (this.#reading) return this.#reading;
+    const fresh = this.#ask();
+    const late = new GuardedError('CORE_UNAVAILABLE', 'Core is slow to answer.');
+    const giveUp = sleep(WAIT_MS, undefined, { ref: false }).then(() => ({ list: this.#list, problem: late }));
+    const reading = Promise.race([fresh, giveUp]);
+    this.#reading = reading;
+    void fresh.then(() => {
+      if (this.#reading !== reading) return;
+      this.#reading = fresh;
+      setTimeout(() => this.#reading === fresh && this.forget(), REUSE_MS).unref();
+    });
+    return reading;
+  }
+
+  /** After a change, so that the next page shows it. */
+  forget(): void {
+    this.#reading = undefined;
+  }
+
+  async #ask(): Promise<KnownFreezes> {
+    try {
+      this.#list = await this.reviews.freezes();
+      return { list: this.#list };
+    } catch (error) {
+      const problem = error instanceof GuardedError ? error : new GuardedError('INTERNAL_ERROR', 'The inbox failed.');
+      return { list: this.#list, problem };
+    }
+  }
+}
+
+export function isBroken({ freezes }: Visit): boolean {
+  return hasCode(freezes?.problem, 'REGISTER_BROKEN');
+}
+
+export function whyCannotFreeze({ freezeRoles = [], session: { reviewer } }: Visit): GuardedError | undefined {
+  const refuse = (message: string): GuardedError => new GuardedError('FORBIDDEN', message);
+  if (freezeRoles.length === 0) return refuse('This inbox does not freeze or thaw. Operators use `guarded freeze`.');
+  if (reviewer.actingFor) return refuse('A freeze bears on every tenant, and you have only some.');
+  if (freezeRoles === 'anyone' || freezeRoles.some((role) => reviewer.roles?.includes(role))) return undefined;
+  return refuse(`Freezing and thawing need one of these roles: ${freezeRoles.join(', ')}.`);
+}
+
+/** An agent's ID may be another tenant's. So someone who has only some tenants meets its freeze only on their own runs. */
+export function visibleFreezes(visit: Visit): ShownFreeze[] {
+  const list = visit.freezes?.list ?? [];
+  const hasEveryTenant = visit.session.reviewer.actingFor === undefined;
+  return list.filter(({ agentId }) => hasEveryTenant || agentId === undefined).map((one) => asShownTo(visit, one));
+}
+
+/** The freeze that holds the run, or that would stop its call. */
+export function freezeOnRun(visit: Visit, state: RunState): ShownFreeze | undefined {
+  const freeze = state.freeze ?? visit.freezes?.list.find((one) => isInScope(one, state));
+  return freeze && asShownTo(visit, freeze);
+}
+
+/** A reason is free text, which may name any tenant. */
+function asShownTo({ session }: Visit, freeze: Freeze): ShownFreeze {
+  return session.reviewer.actingFor === undefined ? freeze : { ...freeze, reason: undefined };
+}
