@@ -64,6 +64,9 @@ function countFindings({ findingCounts }: ArchiveAudit, ...codes: Array<ArchiveF
 export function callsAnswer({ audit }: ArchiveReport): Answer {
   if (!audit) return NOT_CHECKED;
   const { calls, authorisedCalls, approvedCalls } = audit.totals;
+  if (calls > 0 && countFindings(audit, 'CALL_UNTRUSTED') >= calls && authorisedCalls === 0) {
+    return answer('bad', 'No', "No call is signed with a trusted key. Check that the keys are this workspace's.");
+  }
   const refused = countFindings(audit, 'CALL_UNAUTHORISED', 'CALL_UNTRUSTED');
   if (refused > 0) return answer('bad', 'No', `${counted(refused, 'call')} lacked the authority that policy asks for.`);
   if (countFindings(audit, 'CALLED_TWICE') > 0) return answer('bad', 'No', 'An operation was started more than once.');

@@ -56,6 +56,16 @@ test("a finding gives exit code 1, and users' text stays text", async () => {
   for (const raw of ['<img', '<b>', '\u202e', '\u001b']) expect(page).not.toContain(raw);
 });
 
+test("another workspace's trusted keys get a hint", async () => {
+  const trust = inRepository('test/fixtures/evidence/trusted-keys.json');
+  const input = (await past.lines(1000)).join('\n');
+  const printed = await guarded(['verify', '-', '--key', 'core.pem', '--trust', trust], { cwd, input });
+  expect(printed).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining("Check that the keys are this workspace's"),
+  });
+});
+
 test('a damaged archive gives exit code 1, and a report that shows nothing from it', async () => {
   const cut = (await past.export()).subarray(0, -100);
   writeFileSync(join(cwd, 'cut.gz'), cut);
