@@ -4,7 +4,7 @@ import { type Bucket, fits, leavesAtMs, roomAtMs, usedAt } from '../../authority
 import { exceeds, sum, toDecimal } from '../../policy/decimal.js';
 import { type Charge, type LimitUse, overLimitReason } from '../../protocol/limits.js';
 import type { DraftJudgement } from './draft.js';
-import { type Ruling, withReview } from './ruling.js';
+import { type Ruling, withReason, withReview } from './ruling.js';
 
 export interface PastRun extends Omit<DraftJudgement, 'verdict'> {
   /** What happened to it. */
@@ -125,7 +125,7 @@ class Replay {
       run.would =
         typeof charge.over === 'object'
           ? withReview(run.would, charge.over, reason)
-          : { ...run.would, effect: 'wait', reason };
+          : { ...run.would, effect: 'wait', reason: withReason(run.would, reason) };
     }
     const waits = over.filter((charge) => charge.over === 'wait');
     return waits.length > 0 ? Math.max(...waits.map((charge) => this.#roomAtMs(charge, atMs))) : undefined;

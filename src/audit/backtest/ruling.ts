@@ -17,11 +17,12 @@ export function rulingOf(verdict: DraftJudgement['verdict']): Ruling {
   return verdict.effect === 'review' ? withReview({ effect, reason }, verdict, reason) : { effect, reason };
 }
 
-export function withReview({ effect, review }: Ruling, more: ReviewRequirement, reason: string): Ruling {
+export function withReview(ruling: Ruling, more: ReviewRequirement, reason: string): Ruling {
+  const { effect, review } = ruling;
   const roles = new Set([review?.role?.split(' and '), more.role].flat().filter((role) => role !== undefined));
   return {
     effect: effect === 'allow' ? 'review' : effect,
-    reason,
+    reason: withReason(ruling, reason),
     review: {
       approvals: Math.max(review?.approvals ?? 0, more.approvals),
       ...(roles.size > 0 && { role: [...roles].sort().join(' and ') }),
@@ -29,6 +30,12 @@ export function withReview({ effect, review }: Ruling, more: ReviewRequirement, 
       ...((review?.excludeBulk || more.excludeBulk) && { excludeBulk: true }),
     },
   };
+}
+
+/** Why the rule allowed a run no longer matters once a limit stops it. Any other reason still does. */
+export function withReason({ effect, reason }: Ruling, more: string): string {
+  if (effect === 'allow') return more;
+  return reason.includes(more) ? reason : `${reason.replace(/\.$/, '')}. ${more}`;
 }
 
 /** A wait leaves no event, so a run that was held for a limit counts as allowed. */

@@ -1,5 +1,7 @@
 // Amounts as providers and spreadsheets write them.
 
+import { toDecimal } from '../../policy/decimal.js';
+
 export type DecimalMark = '.' | ',';
 
 /** What an amount is with each decimal mark, as an exact decimal without its sign. `1,000` has both readings. */
@@ -17,8 +19,16 @@ const NUMBERS = {
   ',': /^(\d*|[1-9]\d{0,2}(?:[.'’\s]\d{3})+)(?:,(\d{1,18}))?$/,
 };
 
+/** As a spreadsheet or Java writes a large number. A JavaScript number holds this many digits exactly. */
+const WITH_EXPONENT = /^[+-]?(\d)(?:([.,])(\d{1,14}))?E([+-]?[01]?\d)$/i;
+
 /** Text that is no amount has neither reading. */
 export function readingsOf(text: string): Readings {
+  const [, whole, mark, fraction = '', exponent] = WITH_EXPONENT.exec(text) ?? [];
+  if (whole) {
+    const amount = toDecimal(Number(`${whole}.${fraction}e${exponent}`));
+    return mark ? { [mark]: amount } : { '.': amount, ',': amount };
+  }
   const number = (text.length <= MAX_LENGTH && AMOUNT.exec(text)?.[1]) || undefined;
   return { '.': read(number, '.'), ',': read(number, ',') };
 }

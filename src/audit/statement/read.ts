@@ -35,6 +35,7 @@ export interface Statement {
 }
 
 const TOTAL = /^((grand |sub-? ?)?totals?|sum|summe|gesamt)( \D*)?:?$/i;
+const FULL_WIDTH = /[！-～]/g;
 const ROUNDED_BY_SPREADSHEET = /^\d([.,]\d+)?E\+\d+$/i;
 
 /** Throws `INVALID_STATEMENT`. */
@@ -54,8 +55,16 @@ export function readStatement(csv: Uint8Array | string, options: StatementOption
     else if (!isWanted(row)) statement.filtered += 1;
     else {
       assertIntact(reference, row.number);
-      const effect = { row: row.number, reference, currency: currencyColumn && row.cell(currencyColumn) };
-      if (amountColumn) amounts.add(effect, row.cell(amountColumn));
+      const effect = {
+        row: row.number,
+        reference,
+        currency: currencyColumn && row.cell(currencyColumn).normalize('NFKC').replace(/\.$/, ''),
+      };
+      if (amountColumn)
+        amounts.add(
+          effect,
+          row.cell(amountColumn).replace(FULL_WIDTH, (character) => character.normalize('NFKC')),
+        );
       statement.effects.push(effect);
     }
   });
@@ -67,7 +76,8 @@ export function readStatement(csv: Uint8Array | string, options: StatementOption
 function isTotalOrNote({ filled }: Row, reference: string, width: number): boolean {
   const [first = ''] = filled;
   const isNote = width > 1 && filled.length === 1 && /\p{L}.*\s|^#/u.test(first);
-  return isNote || (TOTAL.test(first) && (reference === '' || reference === first));
+  const isRuler = !/[\p{L}\p{N}]/u.test(filled.join());
+  return isNote || isRuler || (TOTAL.test(first) && (reference === '' || reference === first));
 }
 
 function assertIntact(reference: string, row: number): void {

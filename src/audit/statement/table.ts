@@ -3,6 +3,7 @@
 import { CsvError, parse } from 'csv-parse/sync';
 import { GuardedError } from '../../protocol/errors.js';
 import { clipText } from '../../protocol/text.js';
+import { isArchive } from '../period/lines.js';
 
 export const MAX_STATEMENT_BYTES = 256 * 1024 * 1024;
 const MAX_ROWS = 1_000_000;
@@ -94,7 +95,9 @@ function findHeader(bytes: Buffer, columns: string[]): Header {
   const [best] = rows.sort((left, right) => lacking(left).length - lacking(right).length || width(right) - width(left));
   if (best && lacking(best).length === 0) return best;
 
-  if (['PK\x03\x04', '%PDF'].includes(bytes.toString('latin1', 0, 4))) {
+  if (isArchive(bytes))
+    throw invalidStatement('The statement is an archive, or is packed. Give the archive first, then the CSV.');
+  if (['PK\x03\x04', '\xD0\xCF\x11\xE0', '%PDF'].includes(bytes.toString('latin1', 0, 4))) {
     throw invalidStatement('The statement is a workbook, a ZIP or a PDF. Save it as CSV.');
   }
   if (!best || width(best) === 0) throw fault ?? invalidStatement('The statement is empty. Export it again.');

@@ -67,14 +67,13 @@ async function exportPast(
 }
 
 function describe({ effect, review }: Ruling): string {
-  const terms = [
-    review?.role && ` ${review.role}`,
-    review?.excludeRequester && ', not the requester',
-    review?.excludeBulk && ', not in bulk',
-  ];
-  const byPeople = review && `review by ${review.approvals}${terms.filter(Boolean).join('')}`;
-  if (effect === 'review' || !byPeople) return byPeople ?? effect;
-  return `${byPeople}, then ${effect}`;
+  if (!review) return effect;
+  const { approvals, role, excludeRequester, excludeBulk } = review;
+  const terms = [role, excludeRequester && 'not the requester', excludeBulk && 'not in bulk']
+    .filter(Boolean)
+    .join(', ');
+  const byPeople = `review by ${approvals}${terms && ` (${terms})`}`;
+  return effect === 'review' ? byPeople : `${byPeople}, then ${effect}`;
 }
 
 function difference({ was, would }: { was: number; would: number }): string {

@@ -19,6 +19,7 @@ test.each([
   ['semicolons and decimal commas', 'sep=;\nnote;id;amount\na, b;re_1;12,50\n;re_2;1.200,00\n'],
   ['bars', 'note|id|amount\n"a | b"|re_1|12.50\n|re_2|1,200\n'],
   ["a title that holds a column's name", `Refunds, "March"\nid,amount\n\n${CLEAN}`],
+  ['a code fence and a ruler', `\`\`\`csv\n${CLEAN}---,---,---\n\`\`\``],
   ['empty rows', CLEAN.replaceAll('\n', '\n\n,,\n  \n')],
   ['another letter case, and padding', 'Note, ID , AMOUNT\n"a, b" , "re_1", 12.50\n, re_2\u00A0, 1200\n'],
   ['a repeated header and empty cells at the end', 'id,amount,\nre_1,12.50,,\nid,amount\nre_2,1200\n'],
@@ -60,6 +61,8 @@ describe('amounts', () => {
         '1.234,5 EUR',
         'R$ 1.234,50',
         '1234.50 CR',
+        '1.2345E+03',
+        '１２３４．５',
       ],
     ],
     ['1000000', ['1,000,000', '1.000.000', '10,00,000', '1\u202F000\u202F000']],
@@ -82,7 +85,7 @@ describe('amounts', () => {
     [['1.250'], {}, '"1.250" in row 2 could be 1.25 or 1250,'],
     [['2.50', '2,50'], {}, '"2,50" in row 3 does not have the decimal mark ".", as "2.50" in row 2 has'],
     [['2.50'], { decimal: ',' }, 'does not have the decimal mark ",", which was given'],
-    ...['n/a', '1.2k', '2 mio', '1.2E+3', '12 34', '1,23,4', '5%', '2026-03-01'].map((cell) => [
+    ...['n/a', '1.2k', '2 mio', '5²', '12 34', '1,23,4', '5%', '2026-03-01'].map((cell) => [
       [cell],
       {},
       'is not an amount',

@@ -225,6 +225,7 @@ test.each([
   [`audit match march.gz - ${KEYS} --reference-column id --action refunds`, 'Its actions are: payout, refund'],
   [`audit match march.gz - ${KEYS} --reference-column id --amount-column id --amount-fact sum`, 'are: amount, cents'],
   [`audit match march.gz - ${KEYS} --reference-column id --where refund`, 'COLUMN=VALUE'],
+  [`audit match - march.gz ${KEYS} --reference-column id`, 'Give the archive first'],
   ['policy backtest same.json', 'Give --since'],
   ['policy backtest same.json --archive march.gz', 'Give --key and --trust'],
   [`policy backtest other.json --archive march.gz ${KEYS}`, 'but under: payouts, refunds'],
