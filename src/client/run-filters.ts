@@ -84,7 +84,8 @@ function isProviderId(text: string | undefined, { claim, receipt }: RunState): b
 }
 
 /** Everyone who approved, rejected, cancelled or resolved the run, each once. */
-export function decidersOf({ review, rejectedBy, cancelledBy, resolvedBy, claim }: RunState): string[] {
-  const votes = [...(review?.approvedBy ?? []), rejectedBy, cancelledBy, ...(claim?.notDoneBy ?? []), resolvedBy];
+export function decidersOf(state: RunState): string[] {
+  const { review, rejectedBy, alsoRejectedBy, cancelledBy, resolvedBy, claim } = state;
+  const votes = [review?.approvedBy, rejectedBy, alsoRejectedBy, cancelledBy, claim?.notDoneBy, resolvedBy].flat();
   return [...new Set(votes.flatMap((vote) => vote?.reviewer.id ?? []))];
 }

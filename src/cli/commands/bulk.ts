@@ -136,7 +136,7 @@ async function carryOut(context: Context, job: Job, flags: BulkFlags): Promise<E
     untilInterrupted((signal) => job.decide(runs, { signal, onProgress })),
   );
   // Filters match runs that are someone else's to decide as a matter of course. A file names each run on purpose.
-  const missed = result.skipped.length + (given ? preview.skipped.length : 0);
+  const missed = result.skipped.length + (given || runs.length === 0 ? preview.skipped.length : 0);
   terminal.result(
     { ...result, skipped: [...preview.skipped, ...result.skipped] },
     resultLines(decision, result, preview),

@@ -34,12 +34,14 @@ const OF_A_ROTATION = ['rotated', 'exceptAgent', 'policyVersion'];
 export function orInBulk(command: Command, run: Run, ofOneRun: Action): void {
   const others = [...OF_ONE_RUN, ...OF_A_ROTATION];
   const filters = filterOptions();
+  const isReview = command.options.some(({ long }) => long === '--reviewer');
   const added = [
     new Option('--all', 'every run that the filters below match').conflicts(others),
     new Option('--runs-file <file>', 'the runs that --dry-run --json printed, or - for standard input').conflicts([
       'all',
       ...others,
-      ...filters.map((filter) => filter.attributeName()),
+      // A reviewer's --acting-for is also their scope, which holds for a file's runs too.
+      ...filters.map((filter) => filter.attributeName()).filter((name) => name !== 'actingFor' || !isReview),
     ]),
     ...filters,
     new Option('--dry-run', 'only show them, with their count and total'),

@@ -84,7 +84,7 @@ describeInBrowser('the inbox in a browser', () => {
     const successor = host.fixture.stack.client.get(run.id.replace(':', '~2:'));
     expect((await successor.details()).args).toEqual({ chargeId, amount: 5500 });
     await page.getByRole('link', { name: run.id }).click();
-    await page.getByRole('link', { name: successor.id }).waitFor();
+    await page.getByRole('link', { name: successor.id, exact: true }).waitFor();
   });
 
   test('on-call resolves an ambiguous run, through the development sign-in', async () => {

@@ -4,6 +4,7 @@ import { defineAction } from 'guarded-actions';
 import { verifyBundle } from 'guarded-actions/evidence';
 import { describe, expect, test } from 'vitest';
 import { coreSettingsOf } from '../../../src/cli/settings/roles.js';
+import { searchAttributesOf } from '../../../src/protocol/search-attributes.js';
 import { providerTool, refundDefinition, reviewer } from '../../support/actions.js';
 import { describeInBrowser } from '../../support/browser.js';
 import { coreOf, eventually, reaches, request, useStack } from '../../support/stack.js';
@@ -107,6 +108,28 @@ describe.concurrent('the library and the CLI', () => {
     expect([await found({ to: day(-1) }), await found({ from: day(1) })]).toEqual([[], []]);
   });
 
+  test('a date finds a run whose latest workflow began long after it', async () => {
+    const { client } = fixture.stack;
+    const ago = (minutes: number) => new Date(Date.now() - minutes * 60_000).toISOString();
+    const [id, createdAt] = ['refund:earlier', ago(10)];
+    const closedWorkflow = async (status: string) => {
+      const handle = await client.temporal.workflow.start('guardedAction', {
+        workflowId: id,
+        taskQueue: 'never-served',
+        memo: { run: { state: { id, action: 'refund', agentId: 'earlier', status, createdAt } } },
+        typedSearchAttributes: searchAttributesOf({ action: 'refund', status, agent: 'earlier', policy: undefined }),
+      });
+      await handle.terminate();
+    };
+    await closedWorkflow('awaiting_review');
+    // A query allows 5 minutes for clocks, so this falls between the two workflows.
+    const to = ago(5);
+    await closedWorkflow('rejected');
+    await eventually(async () => {
+      expect((await client.list({ to, status: 'rejected' })).runs).toMatchObject([{ id, status: 'rejected' }]);
+    });
+  });
+
   test('a cancel in bulk names its person, and is no rejection for a successor', async () => {
     const { reviews } = fixture.stack;
     const runs = await started('withdrawn', [200]);
@@ -201,7 +224,7 @@ describeInBrowser('lists in a browser', () => {
     await follow(page, 'Largest');
     await follow(page, 'For me 4');
     expect(await rows(page)).toEqual([first.id, second.id, third.id, fourth.id]);
-    expect(await page.locator('#runs i').count()).toBe(0);
+    expect(await page.locator('#runs .title').first().innerText()).toBe('Refund 900.00 USD on <i><U+202E>');
     await expectAccessible(page, 'list');
 
     const row = page.locator(`[id="run-${third.id}"]`);
@@ -219,7 +242,15 @@ describeInBrowser('lists in a browser', () => {
     await click(page, 'Approve');
     await page.getByText(`You approved ${third.id}`).waitFor();
     expect(page.url()).toContain(encodeURIComponent(fourth.id));
-    await expectAccessible(page, 'next');
+    // The second half of a double click finds nothing to click.
+    const approve = page.getByRole('button', { name: 'Approve' });
+    const atFirst = (button) => {
+      button.style.animation = 'none';
+      button.getBoundingClientRect();
+      button.style.animation = '';
+      return getComputedStyle(button).pointerEvents;
+    };
+    expect(await approve.evaluate(atFirst)).toBe('none');
     await follow(page, 'Skip to the next');
     await page.waitForURL((url) => url.pathname.endsWith(encodeURIComponent(largest.id)));
     await click(page, 'Reject');

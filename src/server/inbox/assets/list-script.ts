@@ -42,8 +42,15 @@ addEventListener('change', ({ target }) => {
   tally();
 });
 // Going back restores the ticks without a change event.
-addEventListener('pageshow', () => setTimeout(tally));
+addEventListener('pageshow', () => {
+  say('');
+  setTimeout(tally);
+});
 tally();
+
+addEventListener('submit', ({ target }) => {
+  if (target.matches('.selection[method=post]')) say('Recording each decision. Keep this page open.');
+});
 
 // Enter in one reference must not send the others half typed.
 addEventListener('keydown', (event) => {

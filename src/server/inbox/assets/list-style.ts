@@ -58,13 +58,14 @@ html:has(.selection :checked) #news { bottom: 7rem; }
 #news { z-index: 3; }
 .pager { display: flex; flex-wrap: wrap; align-items: center; gap: 0.75rem; margin-top: 0.75rem; }
 .pager p { flex: 1 0 auto; }
-.elsewhere { margin-top: 0.5rem; }
+main:has(.elsewhere) .runs > li.empty { padding-block: 0.8rem; }
 .elsewhere h2, .bulk > section > h2 { margin-bottom: 0.5rem; }
 
 .bulk, .bulk .selection { display: grid; grid-template-columns: minmax(0, 1fr); gap: 0.8rem; }
 .bulk :is(.runs, .note), .bulk > .card > h2 { margin-bottom: 0; }
-.confirm .json { margin-top: 0.3rem; }
-.confirm .json > div { padding: 0.1rem 0; border: 0; font-size: 0.875rem; }
+.confirm .json { display: flex; flex-wrap: wrap; gap: 0.25rem; margin-top: 0.3rem; }
+.confirm .facts.json > div { display: flex; gap: 0.5rem; max-width: 100%; padding: 0.1rem 0.5rem; border: 0; border-radius: 5px; background: var(--page); font-size: 0.875rem; }
+.confirm .json dt { flex: none; max-width: 50%; }
 .confirm .json code { font-size: inherit; }
 .confirm .what label { max-width: 24rem; margin-top: 0.4rem; }
 .confirm > li:has(.pick :not(:checked)) :is(.title, .sum) { text-decoration: line-through; }
@@ -80,7 +81,6 @@ html:has(.selection :checked) #news { bottom: 7rem; }
   .standing > .quiet { width: auto; }
   .sorts { order: -1; width: 100%; justify-content: space-between; gap: 0 0.4rem; font-size: 0.82rem; }
   .call.facts > div { grid-template-columns: minmax(0, 1fr); }
-  .confirm .facts.json > div { grid-template-columns: 5.5rem minmax(0, 1fr); }
   .bulk-bar { padding-inline: 0.6rem; }
   .bulk-bar output { flex-basis: 100%; }
   .bulk-bar button { flex: 1 1 auto; padding-inline: 0.4rem; }

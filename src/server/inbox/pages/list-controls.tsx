@@ -59,7 +59,7 @@ export function SearchForm({ visit, view, isOpen }: Props & { isOpen: boolean })
             maxlength={255}
             autocapitalize="none"
             aria-label="Search"
-            placeholder="Order, summary or reference"
+            placeholder="ID or summary"
           />
           <button type="submit">Search</button>
         </div>
@@ -94,7 +94,7 @@ function StatusField({ value }: { value: string | undefined }) {
     <label>
       Status
       <select name="status">
-        <option value="">Any that has ended</option>
+        <option value="">Any ending</option>
         {RUN_STATUSES.map((status) => (
           <option value={status} selected={status === value}>
             {STATUS_WORDS[status].label}

@@ -3,8 +3,9 @@ import type { Child } from 'hono/jsx';
 import { storyOf } from '../../../client/operation.js';
 import { decidersOf } from '../../../client/run-filters.js';
 import { formatAmount } from '../../../protocol/amount.js';
-import type { RunState } from '../../../protocol/state.js';
+import { isFinal, type RunState } from '../../../protocol/state.js';
 import { clipText } from '../../../protocol/text.js';
+import { utcText } from '../../../protocol/time-text.js';
 import type { Row } from '../lists.js';
 import type { Visit } from '../site.js';
 import { Badge } from './layout.js';
@@ -75,7 +76,9 @@ export function Pick(props: { state: RunState; name: string; value: string; chec
 function contextOf(state: RunState): string {
   const { agentId, requestedBy, actingFor, policy } = state;
   const who = requestedBy ? `${requestedBy.id}, through ${agentId}` : agentId;
-  const why = state.reason ?? (state.status === 'ambiguous' ? undefined : (policy?.explanation ?? policy?.reason));
+  // A threshold's reason says no more than the amount beside it.
+  const isWorthSaying = state.status === 'awaiting_review' && (!policy?.explanation || state.supersedes);
+  const why = state.reason ?? (isWorthSaying ? policy?.reason : undefined);
   const deciders = decidersOf(state).join(', ');
   const decided = state.status === 'awaiting_review' ? 'Approved' : 'Decided';
   return [[who, actingFor].filter(Boolean).join(' for '), why && inWords(why), deciders && `${decided} by ${deciders}`]
@@ -134,7 +137,7 @@ function When({ state: { status, expiresAt, createdAt, claim } }: { state: RunSt
   if (!at) return null;
   return (
     <span class="quiet">
-      {verb} <Time at={at} />
+      {verb} {isFinal(status) ? <time datetime={at}>{utcText(at)}</time> : <Time at={at} />}
     </span>
   );
 }

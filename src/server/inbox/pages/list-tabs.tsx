@@ -68,7 +68,7 @@ function Decided({ visit: { trail, links, session }, isOnList }: { visit: Visit;
       <a href={links.run(id)}>
         <Text value={id} />
       </a>{' '}
-      ({now}). {isOnList ? 'No other run here needs you.' : 'This is the next one.'}
+      ({now}). {!isOnList && 'This is the next one.'}
     </p>
   );
 }
