@@ -10,6 +10,7 @@ const PATIENCE_MS = 120_000;
 const RETRY_GAP_MS = 400;
 /** Answers that trying again would not change. */
 const LAST_WORDS = ['ALREADY_CLAIMED', 'ALREADY_ENDED', 'ALREADY_VOTED', 'REQUESTER_EXCLUDED', 'INVALID_REQUEST'];
+const SIGNS_OF_TAMPERING = ['EVIDENCE_INVALID', 'CHAIN_INVALID'];
 
 export class Callers {
   /** By run: each status that anyone was told, with `declined by worker` for a decline. */
@@ -18,6 +19,9 @@ export class Callers {
   readonly errors: Record<string, number> = {};
   /** The runs that were seen with `CORE_ROLLED_BACK`. No fault here loses events, so each is a false alarm. */
   readonly alarmed = new Set<string>();
+
+  /** The runs of which anyone was told that their evidence or the chain is invalid. */
+  readonly distrusted = new Set<string>();
 
   constructor(
     private readonly starters: GuardedClient[],
@@ -53,7 +57,7 @@ export class Callers {
       const { status } = await this.starters[0].temporal.workflow.getHandle(state.id).describe();
       return { state, isRunning: status.name === 'RUNNING' };
     } catch (error) {
-      this.#note(error);
+      this.#note(operation, error);
       return undefined;
     }
   }
@@ -88,7 +92,7 @@ export class Callers {
   async #persist(operation: Operation, attempt: () => Promise<boolean>) {
     const orNote = () =>
       attempt().catch(async (error) => {
-        const code = this.#note(error);
+        const code = this.#note(operation, error);
         const ending = code === 'ALREADY_ENDED' && /has ended as (\w+)/.exec(error.message)?.[1];
         if (ending) this.#tell(operation.runId, ending);
         // The starter may have left already, and only a repeated request brings the workflow back.
@@ -101,6 +105,7 @@ export class Callers {
 
   #hear(state: RunState): RunState {
     if (String(state.code) === 'CORE_ROLLED_BACK') this.alarmed.add(state.id);
+    if (SIGNS_OF_TAMPERING.includes(state.code)) this.distrusted.add(state.id);
     this.#tell(state.id, state.status === 'declined' ? `declined by ${state.declinedBy}` : state.status);
     return state;
   }
@@ -109,8 +114,9 @@ export class Callers {
     this.told.set(runId, (this.told.get(runId) ?? new Set<string>()).add(status));
   }
 
-  #note(error: any): string {
+  #note({ runId }: Operation, error: any): string {
     const code = error instanceof GuardedError ? error.code : String(error?.name);
+    if (SIGNS_OF_TAMPERING.includes(code)) this.distrusted.add(runId);
     this.errors[code] = (this.errors[code] ?? 0) + 1;
     return code;
   }

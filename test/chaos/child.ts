@@ -7,6 +7,9 @@ import { type AddressInfo, createServer } from 'node:net';
 // process group with a watchdog in it, which kills that group when the pipe from the parent closes.
 const WITH_WATCHDOG = '(read _ <&3; kill -9 -$$) >/dev/null 2>&1 & exec "$@" 3<&-';
 
+/** A large young generation trades memory for processor time. */
+export const NODE = [process.execPath, '--min-semi-space-size=32', '--max-semi-space-size=32'];
+
 export type Child = ReturnType<typeof startChild>;
 
 export function startChild(command: string[], logPath: string) {

@@ -6,7 +6,7 @@ import Database from 'libsql';
 import pg from 'pg';
 import { query, startPostgres } from '../support/postgres.js';
 import type { StoredEvent } from './chain-audit.js';
-import { stablePort } from './child.js';
+import { NODE, stablePort } from './child.js';
 import { restartable } from './servers.js';
 import { until } from './until.js';
 import type { Own } from './world.js';
@@ -32,7 +32,7 @@ export async function startCore(kind: CoreKind, dir: string, own: Own) {
             keysDir: join(dir, 'core'),
           }
         : { dir: join(dir, 'core') };
-      const command = [process.execPath, join(dir, 'core.mjs'), JSON.stringify({ ...store, port })];
+      const command = [...NODE, join(dir, 'core.mjs'), JSON.stringify({ ...store, port })];
       const server = restartable(command, join(dir, `${name}.log`), (child) => child.ready());
       return own({ ...server, url: `http://127.0.0.1:${port}` });
     }),

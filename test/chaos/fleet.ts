@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startChild } from './child.js';
+import { NODE, startChild } from './child.js';
 import { type Interceptor, type Send, startProxy } from './proxy.js';
 
 const AFTER_THAW_MS = 10_000;
@@ -85,7 +85,7 @@ export class Fleet {
     if (this.#isClosed) return () => {};
 
     const own = { coreUrl: proxies[0].url, providerUrl: proxies[1].url, tuning: { ...config.tuning, identity } };
-    const command = [process.execPath, join(dir, 'worker.mjs'), JSON.stringify({ ...config, ...own })];
+    const command = [...NODE, join(dir, 'worker.mjs'), JSON.stringify({ ...config, ...own })];
     const logPath = join(dir, `${identity}.log`);
     const child = startChild(command, logPath);
     this.#closers.push(child.kill);

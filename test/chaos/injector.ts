@@ -21,6 +21,8 @@ interface Passage {
   step: Step;
   victim?: Victim;
   forward?(): Promise<Reply>;
+  /** Of the request's attestation, which a repeat of the request shares. */
+  signature?: string;
 }
 
 export interface InjectorOptions {
@@ -41,10 +43,11 @@ export class Injector {
   readonly hits: Fault[] = [];
   /** Why a server did not come back from a fault. */
   failure: Error | undefined;
+  /** By operation: the signatures of the claims that Core has answered. */
+  readonly claims = new Map<Operation, Set<string>>();
   readonly #armed: Set<Operation>;
   readonly #byRun: Map<string, Operation>;
   readonly #byDecision = new Map<string, Operation>();
-  readonly #claimsStored = new Map<Operation, number>();
   readonly #jams = new Map<string, Promise<unknown>>();
   readonly #lastReplies = new Map<Step, Reply>();
   readonly #oldLists = new Map<Operation, Reply>();
@@ -63,17 +66,18 @@ export class Injector {
       const operation = step && this.#operationOf(request);
       if (!operation) return send(request);
 
+      const signature = request.json.payload?.attestation?.signature;
       const forward = async () => {
         const isUnfenced = step === 'claim' && this.options.withoutClaim;
         const json = isUnfenced ? { ...request.json, idempotency_key: randomUUID() } : request.json;
         const reply = await send({ ...request, json });
         if (reply.status !== 200) return reply;
         if (step === 'decision') this.#byDecision.set(JSON.parse(reply.body).event.decision_id, operation);
-        if (step === 'claim') this.#claimsStored.set(operation, (this.#claimsStored.get(operation) ?? 0) + 1);
+        if (step === 'claim') this.claims.set(operation, (this.claims.get(operation) ?? new Set<string>()).add(signature));
         return reply;
       };
-      const passage = { operation, step, victim, forward };
-      await this.#jams.get(`${operation.runId} ${step}`);
+      const passage = { operation, step, victim, forward, signature };
+      await (this.#jams.get(`${operation.runId} ${step}`) ?? this.#jams.get(signature));
       const instead = await this.#reach(`before ${step}`, passage);
       if (instead) return instead;
       const reply = await forward();
@@ -125,7 +129,7 @@ export class Injector {
   }
 
   /** The answer to give instead of the real one, or else whether the fault took effect. */
-  async #strike({ kind, point }: Fault, { operation, step, victim, forward }: Passage): Promise<Answer | boolean> {
+  async #strike({ kind, point }: Fault, { operation, step, victim, forward, signature }: Passage): Promise<Answer | boolean> {
     const { claimWindowMs, coreTimeoutMs, operator, temporal, core } = this.options;
     const die = operation.dice[3];
     // Before a step, a fault of Core meets the request on its way. After one, the reply that was given is delivered.
@@ -182,9 +186,12 @@ export class Injector {
           () => true,
           (error) => void process.emitWarning(`${kind} at "${point}" missed: ${error.details ?? error.message}`),
         );
-        // The sharpest race: the first claim is delivered only after a second one has won.
-        if (hit && point === 'before claim') await until(() => this.#claimsStored.has(operation), claimWindowMs / 2);
-        else if (hit && point !== 'ended') await sleep(OVERTAKE_MS);
+        if (hit && point === 'before claim') {
+          // The sharpest race: the first claim and its repeats are delivered only after a second one has won.
+          const jam = until(() => this.claims.has(operation), claimWindowMs * 0.8, 20);
+          this.#jams.set(signature, jam);
+          await jam;
+        } else if (hit && point !== 'ended') await sleep(OVERTAKE_MS);
         return hit ?? false;
       }
     }

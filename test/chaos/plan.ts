@@ -123,7 +123,29 @@ export interface Operation extends Scenario {
   dice: number[];
 }
 
-const FAULTED_SHARE = 0.36;
+const MAX_FAULTED_SHARE = 0.36;
+/** Each of these costs seconds of processor time, in a process that starts again or in the runs that it held up. */
+const COSTLY = ['kill -9', 'SIGSTOP', 'Temporal restart', 'Core restart', ...NEED_POSTGRES];
+/** A long run deals one deck of faults to this many operations. That deck has each cheap fault several times. */
+const OPERATIONS_PER_DECK = 2500;
+const MAX_CHEAP_COPIES = 3;
+
+/** Each makes a second worker claim a run whose first claim is still on its way. */
+export const CLAIM_RACES = (['reset', 'terminate', 'start again'] as const).map(
+  (kind): Fault => ({ kind, point: 'before claim' }),
+);
+
+/** The deck, and the share of operations that get a card from it. */
+function faultsFor(count: number, core: CoreKind) {
+  const cards = kindsOfFault(core).flatMap((kind) => FAULTS[kind].map((point): Fault => ({ kind, point })));
+  const costly = cards.filter(({ kind }) => COSTLY.includes(kind));
+  const cheap = cards.filter((card) => !costly.includes(card));
+  const decks = Math.ceil(count / OPERATIONS_PER_DECK);
+  const room = Math.floor(((count * MAX_FAULTED_SHARE) / decks - costly.length) / cheap.length);
+  const copies = Math.max(1, Math.min(room, MAX_CHEAP_COPIES));
+  const deck: Fault[] = [...costly, ...Array(copies).fill(cheap).flat()];
+  return { deck, faultedShare: Math.min(MAX_FAULTED_SHARE, (decks * deck.length) / count) };
+}
 
 /** With `only`, the first operations are allowed ones with one of those faults each, and the others have no fault. */
 export function plan(seed: number, count: number, core: CoreKind, only?: Fault[]): Operation[] {
@@ -141,9 +163,9 @@ export function plan(seed: number, count: number, core: CoreKind, only?: Fault[]
     };
   };
   const scenarios = Object.entries(SCENARIOS).flatMap(([name, { share }]) => Array(share).fill(name));
-  const faults = kindsOfFault(core).flatMap((kind) => FAULTS[kind].map((point): Fault => ({ kind, point })));
+  const { deck, faultedShare } = faultsFor(count, core);
   const nextScenario = dealer<Operation['scenario']>(scenarios);
-  const nextFault = dealer(faults);
+  const nextFault = dealer(deck);
 
   let faultsDealt = 0;
   return Array.from({ length: count }, (_, index) => {
@@ -153,7 +175,7 @@ export function plan(seed: number, count: number, core: CoreKind, only?: Fault[]
     const operationId = `op-${index + 1}`;
     const canHit = ({ point }: Fault) => details.steps.some((step) => point.endsWith(step)) || point === 'ended';
     // Runs that reach few steps get fewer faults, or they would use up their cards long before the others.
-    const isDue = faultsDealt < index * FAULTED_SHARE && random() < details.steps.length / 5;
+    const isDue = faultsDealt < index * faultedShare && random() < details.steps.length / 5;
     const fault = only ? only[index] : isDue ? nextFault(canHit) : undefined;
     if (fault) faultsDealt += 1;
     return {

@@ -12,9 +12,9 @@ import { inParallel, until } from './until.js';
 import { startWorld, type World } from './world.js';
 
 const MIN_IN_FLIGHT = 12;
-/** Most runs in flight only wait out a timeout that a fault has caused, so there must be room for many. */
-export const MAX_IN_FLIGHT = 80;
-/** Below what two cores can do, so that timeouts come from the faults and not from a queue. */
+/** Room for the runs that wait out a timeout, and few enough that timeouts come from faults and not from a queue. */
+export const MAX_IN_FLIGHT = 48;
+/** About what two cores can do. */
 export const STARTS_PER_SECOND = 6;
 /** After a stall, this many operations may start at once. */
 const MAX_BURST = 6;
@@ -84,7 +84,11 @@ export async function runChaos(options: ChaosOptions) {
       writtenThroughBoth: [...world.writers.values()].filter((replicas) => replicas.size > 1).length,
       isValidToCore: verdicts.every(({ valid }) => valid),
       falseAlarms: [...callers.alarmed, ...((await world.witnessSaysLost()) ? ['the witness'] : [])],
-      keys: world.keys,
+      // A repeated reply is another decision's event, which is rightly refused. No other fault alters evidence.
+      falselyDistrusted: operations
+        .filter(({ runId, fault }) => callers.distrusted.has(runId) && fault?.kind !== 'repeated reply')
+        .map(({ runId }) => runId),
+      contestedClaims: [...injector.claims.values()].filter(({ size }) => size > 1).length,
       hits: injector.hits,
       errors: callers.errors,
       killedAtMs: fleet.killedAtMs,
@@ -171,6 +175,9 @@ function auditRuns({ callers, keys }: World, endings: Map<Operation, Ending>, ch
 
 function groupBy<T>(items: T[], keyOf: (item: T) => string): Map<string, T[]> {
   const groups = new Map<string, T[]>();
-  for (const item of items) groups.set(keyOf(item), [...(groups.get(keyOf(item)) ?? []), item]);
+  for (const item of items) {
+    if (!groups.has(keyOf(item))) groups.set(keyOf(item), []);
+    groups.get(keyOf(item)).push(item);
+  }
   return groups;
 }
