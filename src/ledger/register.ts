@@ -9,7 +9,7 @@ import { isRefusal, unlessRefused } from '../core-client/refusal.js';
 import type { EventRequest } from '../core-client/requests.js';
 import type { VerifiedEvent } from '../evidence/event.js';
 import { digestOf } from '../evidence/hashes.js';
-import { type Change, type Entry, FREEZES, readEntry, signEntry } from '../evidence/register-entries.js';
+import { type Change, type Entry, FREEZES, placeOf, readEntry, signEntry } from '../evidence/register-entries.js';
 import { GuardedError, hasCode } from '../protocol/errors.js';
 import type { Ledger } from './ledger.js';
 import { shareNext } from './share-next.js';
@@ -25,6 +25,8 @@ const SEARCH_GROWTH = 8;
 
 /** What holds a number's key. It is `foreign` when that is an event of another decision. */
 type Holder = VerifiedEvent | 'foreign';
+
+const idOf = (holder: Holder | undefined): string | undefined => (typeof holder === 'object' ? holder.id : holder);
 
 export class Register {
   /** Counts up each time that Core has lost entries which were known here. */
@@ -209,8 +211,22 @@ export class Register {
     return this.#send(number, PROBE);
   }
 
-  /** After a lost reply it asks again with the very same event, which Core may have stored. */
+  /**
+   * Keys are not signed, so only an entry shows which number it holds. Anything else counts only when Core gives it
+   * twice: a repeated reply to an earlier request would look like junk, and hide the entry that has the number.
+   */
   async #send(number: number, event: EventRequest): Promise<Holder | undefined> {
+    const holder = await this.#ask(number, event);
+    if (!holder || (holder !== 'foreign' && placeOf(holder)?.number === number)) return holder;
+    if (idOf(await this.#ask(number, PROBE)) === idOf(holder)) return holder;
+    throw new GuardedError(
+      'CORE_BAD_REPLY',
+      'Core gave two answers for one idempotency key. Check any proxy in front of it.',
+    );
+  }
+
+  /** After a lost reply it asks again with the very same event, which Core may have stored. */
+  async #ask(number: number, event: EventRequest): Promise<Holder | undefined> {
     const decision = this.#decision as VerifiedEvent;
     const request = { ...event, idempotency_key: entryKey(decision.decisionId, number) };
     for (;;) {

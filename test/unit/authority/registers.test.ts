@@ -173,6 +173,16 @@ describe('a total', () => {
     expect(await usedBy()).toBe('100');
   });
 
+  test("does not take an earlier reply, which a proxy repeats, for junk in another worker's place", async () => {
+    const ledger = core.ledger();
+    await spend(ledger, 100);
+    await spend(core.ledger(), 400);
+    core.onAppend = vi.fn(core.onAppend).mockImplementationOnce(() => entries()[0]);
+    await expect(spend(ledger, 400)).rejects.toMatchObject({ code: 'CORE_BAD_REPLY' });
+    expect(await spend(ledger, 400)).toMatchObject({ used: '500' });
+    expect(entries()).toHaveLength(2);
+  });
+
   test('is found by a cold worker in a few reads, whatever junk lies about, and reading writes nothing', async () => {
     const ledger = core.ledger();
     for (const number of [2, 10, 66, 514, 4098]) await put(TOTAL, number);
@@ -255,6 +265,16 @@ describe('a total', () => {
 describe('the freezes', () => {
   const freezeAs = (ledger: Ledger, more = {}) => ledger.freezes.add({ source: 'person', ...by, ...more });
   const inForce = async (ledger = core.ledger()) => (await ledger.freezes.read()).freezes.map(({ id }) => id);
+
+  test('are not stepped over because a proxy repeats an earlier reply', async () => {
+    const [worker, host] = [core.ledger(), core.ledger('review')];
+    await host.freezes.remove((await freezeAs(host)).id, by);
+    expect(await inForce(worker)).toEqual([]);
+    const { id } = await freezeAs(host);
+    core.onAppend = vi.fn(core.onAppend).mockImplementationOnce(() => entries()[1]);
+    await expect(inForce(worker)).rejects.toMatchObject({ code: 'CORE_BAD_REPLY' });
+    expect(await inForce(worker)).toEqual([id]);
+  });
 
   test('are never answered from a reading that began before the question', async () => {
     const [worker, host] = [core.ledger(), core.ledger('review')];
