@@ -9,13 +9,23 @@ const definition = {
   facts: ({ amount }) => ({ amount }),
 };
 
+const limited = {
+  description: 'Pay into an account',
+  args: definition.args.extend({ account: z.string() }),
+  facts: ({ amount, account }) => ({ amount, payeeId: account }),
+};
+
 export const actions = {
   pay: defineAction({ ...definition, name: 'pay', review: { timeout: '90 seconds' } }),
   /** Expires soon enough for votes to race its deadline. */
   rush: defineAction({ ...definition, name: 'rush', review: { timeout: '4 seconds' } }),
+  // Each of these is named after what its limit does with a request that does not fit.
+  block: defineAction({ ...limited, name: 'block', policy: 'block' }),
+  review: defineAction({ ...limited, name: 'review', policy: 'review', review: { timeout: '90 seconds' } }),
+  wait: defineAction({ ...limited, name: 'wait', policy: 'wait', review: { timeout: '10 seconds' } }),
 };
 
-export const policy: Policy = {
+const payments: Policy = {
   id: 'payments',
   version: '1',
   rule: {
@@ -28,5 +38,22 @@ export const policy: Policy = {
     ],
   },
 };
+
+/** The most that an account may be paid. Nothing leaves the window during a run. */
+export const ACCOUNT_MAX = 200;
+
+const perAccount = { id: 'account', per: 'facts.payeeId', amount: 'facts.amount', max: ACCOUNT_MAX, window: '2 days' };
+/** Never full. Its register grows long, every worker writes to it, and a new worker has to search for its end. */
+const shared = { id: 'all', amount: 'facts.amount', max: 1e9, over: 'block' };
+
+const limitedBy = (id: string, ...limits: object[]) =>
+  ({ id, version: '1', rule: { type: 'cel', rules: [{ when: 'true', effect: 'allow' }], limits } }) as Policy;
+
+export const policies = [
+  payments,
+  limitedBy('block', shared, { ...perAccount, over: 'block' }),
+  limitedBy('review', { ...perAccount, over: 'review' }),
+  limitedBy('wait', { ...perAccount, over: 'wait' }),
+];
 
 export const TOOL_TIMEOUT_MS = 3000;

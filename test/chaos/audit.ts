@@ -1,6 +1,6 @@
 // Judges each run from the provider's log and Core's events. It imports nothing from the product, so that a fault
 // in the gate cannot hide itself: signatures, the policy and the quorum are all worked out again here.
-import { verify } from 'node:crypto';
+import { type KeyObject, verify } from 'node:crypto';
 
 const NEVER_CALLED = ['blocked', 'rejected', 'expired', 'cancelled', 'refused', 'declined by worker'];
 
@@ -8,7 +8,7 @@ export interface Call {
   runId: string;
   decisionId: string;
   worker: string;
-  args: { amount: number };
+  args: { amount: number; account?: string };
   at: number;
   booked: boolean;
   reference: string;
@@ -27,13 +27,13 @@ export interface AuditedRun {
 }
 
 export interface Keys {
-  execution: string;
-  review: string;
+  execution: KeyObject | string;
+  review: KeyObject | string;
 }
 
 export function auditRun({ runId, calls, events, told, shown }: AuditedRun, keys: Keys) {
   const decision = events[0]?.payload.input?.run === runId ? events[0] : undefined;
-  const statements = decision ? events.flatMap((event) => statementOf(event.payload.attestation, event, keys)) : [];
+  const statements = decision ? statementsOf(events, keys) : [];
   const claim = statements.find(({ purpose, signer }) => purpose === 'claim' && signer === 'execution');
   const about = (purpose: string) => statements.filter((each) => each.purpose === purpose && each.signer);
   const reports = [
@@ -57,6 +57,11 @@ export function auditRun({ runId, calls, events, told, shown }: AuditedRun, keys
     falselyExecuted: hasWrongReceipt || (booked.length === 0 && reports.includes('executed')),
     needsPerson,
   };
+}
+
+/** The statements that one of the two keys signed about their event's decision. */
+export function statementsOf(events: any[], keys: Keys): any[] {
+  return events.flatMap((event) => statementOf(event.payload.attestation, event, keys));
 }
 
 function statementOf(attestation: any, event: any, keys: Keys): any[] {

@@ -8,6 +8,7 @@ import { until } from './until.js';
 
 const PATIENCE_MS = 120_000;
 const RETRY_GAP_MS = 400;
+const BEFORE_WAITING_MS = 700;
 /** Answers that trying again would not change. */
 const LAST_WORDS = ['ALREADY_CLAIMED', 'ALREADY_ENDED', 'ALREADY_VOTED', 'REQUESTER_EXCLUDED', 'INVALID_REQUEST'];
 const SIGNS_OF_TAMPERING = ['EVIDENCE_INVALID', 'CHAIN_INVALID'];
@@ -41,6 +42,9 @@ export class Callers {
       this.#persist(operation, async () => {
         const run = await this.#start(operation, starter);
         if (!needsReview) move();
+        // A wait reads the state most often at its start, which would take a good part of the machine.
+        await sleep(BEFORE_WAITING_MS);
+        if (needsReview) await moving;
         const executed = moving && (await run.result({ timeout: '10 seconds' }).catch(() => undefined));
         const state = this.#hear(executed ?? (await run.wait({ timeout: '10 seconds' })));
         if (state.status === 'awaiting_review') move(state);
@@ -62,11 +66,11 @@ export class Callers {
     }
   }
 
-  #start({ action, operationId, amount, mode, requester }: Operation, starter: number) {
-    return this.starters[starter].start(actions[action], {
+  #start({ action, operationId, amount, mode, requester, account, agentId }: Operation, starter: number) {
+    return this.starters[starter].start(actions[action] as typeof actions.block, {
       operationId,
-      args: { amount, mode: mode ?? 'ok' },
-      agent: { id: 'payments-agent' },
+      args: { amount, mode: mode ?? 'ok', ...(account && { account }) },
+      agent: { id: agentId },
       authority: { actingFor: 'acme' },
       requestedBy: { id: requester ?? 'requester-1' },
     });

@@ -16,13 +16,19 @@ const OVERTAKE_MS = 1500;
 
 type Answer = Reply | 'drop';
 
+/** What a control takes out. Each rests on workers sharing an idempotency key, so each worker is given its own. */
+export const GUARDS = ['claim', 'single-winner', 'freezes'] as const;
+export type Guard = (typeof GUARDS)[number];
+
 interface Passage {
   operation: Operation;
   step: Step;
   victim?: Victim;
   forward?(): Promise<Reply>;
-  /** Of the request's attestation, which a repeat of the request shares. */
-  signature?: string;
+  /** A repeat of the request has the same one. */
+  attestation?: { statement: string; signature: string };
+  /** What an earlier request of this kind got. */
+  earlierReply?: Reply;
 }
 
 export interface InjectorOptions {
@@ -34,13 +40,14 @@ export interface InjectorOptions {
   onFault(operation: Operation, hit: boolean): void;
   claimWindowMs: number;
   coreTimeoutMs: number;
-  /** The control: every claim gets a key of its own, so that Core lets them all win. */
-  withoutClaim: boolean;
+  without?: Guard;
 }
 
 export class Injector {
-  /** The faults that took effect. */
-  readonly hits: Fault[] = [];
+  /** The operations whose fault took effect. */
+  readonly hits: Operation[] = [];
+  /** How often a worker's entry lost its number in a limit's total to another's. */
+  lostSpends = 0;
   /** Why a server did not come back from a fault. */
   failure: Error | undefined;
   /** By operation: the signatures of the claims that Core has answered. */
@@ -49,7 +56,9 @@ export class Injector {
   readonly #byRun: Map<string, Operation>;
   readonly #byDecision = new Map<string, Operation>();
   readonly #jams = new Map<string, Promise<unknown>>();
-  readonly #lastReplies = new Map<Step, Reply>();
+  readonly #lastReplies = new Map<string, Reply>();
+  /** The names of registers, by their decisions. */
+  readonly #registers = new Map<string, string>();
   readonly #oldLists = new Map<Operation, Reply>();
   readonly #underWay: Promise<unknown>[] = [];
 
@@ -59,30 +68,47 @@ export class Injector {
   }
 
   interceptorFor(victim?: Victim): Interceptor {
-    return async (request, send) => {
+    const workerId = victim && randomUUID();
+    return async (request, toServer) => {
+      const send: Send = async (sent) => {
+        const reply = await toServer(workerId ? this.#withoutGuard(sent, workerId) : sent);
+        const register = reply.status === 200 && sent.json?.metadata?.register;
+        if (register) this.#registers.set(JSON.parse(reply.body).event.decision_id, register);
+        return reply;
+      };
       // A read is no step: before each claim, a worker also lists the events of other operations' decisions.
       if (request.path.endsWith('/payload-status')) return this.#listEvents(request, send);
       const step = stepOf(request);
       const operation = step && this.#operationOf(request);
       if (!operation) return send(request);
 
-      const signature = request.json.payload?.attestation?.signature;
+      const attestation = request.json.payload?.attestation;
+      const signature = attestation?.signature;
       const forward = async () => {
-        const isUnfenced = step === 'claim' && this.options.withoutClaim;
-        const json = isUnfenced ? { ...request.json, idempotency_key: randomUUID() } : request.json;
-        const reply = await send({ ...request, json });
+        const reply = await send(request);
         if (reply.status !== 200) return reply;
         if (step === 'decision') this.#byDecision.set(JSON.parse(reply.body).event.decision_id, operation);
-        if (step === 'claim') this.claims.set(operation, (this.claims.get(operation) ?? new Set<string>()).add(signature));
+        if (step === 'spend' && !reply.body.includes(signature)) this.lostSpends += 1;
+        if (step === 'claim')
+          this.claims.set(operation, (this.claims.get(operation) ?? new Set<string>()).add(signature));
         return reply;
       };
-      const passage = { operation, step, victim, forward, signature };
+      // The reply that could best mislead a spend is an earlier entry of the same total.
+      const kindOfReply = step === 'spend' ? request.path : step;
+      const passage = {
+        operation,
+        step,
+        victim,
+        forward,
+        attestation,
+        earlierReply: this.#lastReplies.get(kindOfReply),
+      };
       await (this.#jams.get(`${operation.runId} ${step}`) ?? this.#jams.get(signature));
       const instead = await this.#reach(`before ${step}`, passage);
       if (instead) return instead;
       const reply = await forward();
       const answer = await this.#reach(`after ${step}`, passage);
-      this.#lastReplies.set(step, reply);
+      this.#lastReplies.set(kindOfReply, reply);
       return answer ?? reply;
     };
   }
@@ -111,11 +137,28 @@ export class Injector {
   }
 
   #count(operation: Operation, hit: boolean) {
-    if (hit) this.hits.push(operation.fault);
+    if (hit) this.hits.push(operation);
     this.options.onFault(operation, hit);
   }
 
+  #withoutGuard(request: Request, workerId: string): Request {
+    const { without } = this.options;
+    const key = request.json?.idempotency_key;
+    const register = key?.startsWith('guarded:entry:') && this.#registers.get(request.path.split('/')[4]);
+    const guard = register ? (register === 'freezes' ? 'freezes' : 'single-winner') : stepOf(request);
+    if (!without || guard !== without) return request;
+    // One worker may claim a run twice, after a reset.
+    const suffix = guard === 'claim' ? request.json.payload.attestation.signature.slice(0, 32) : workerId;
+    return { ...request, json: { ...request.json, idempotency_key: `${key}:${suffix}` } };
+  }
+
   #operationOf({ path, json }: Request) {
+    if (json.payload?.kind === 'spend') {
+      // One entry may count several runs.
+      const { spent } = JSON.parse(json.payload.attestation.statement).change;
+      const operations: Operation[] = spent.map(({ decision }) => this.#byDecision.get(decision));
+      return operations.find((one) => this.#armed.has(one) && one.fault.point.endsWith('spend')) ?? operations[0];
+    }
     return this.#byRun.get(json.runId ?? json.input?.run) ?? this.#byDecision.get(path.split('/')[4]);
   }
 
@@ -129,7 +172,8 @@ export class Injector {
   }
 
   /** The answer to give instead of the real one, or else whether the fault took effect. */
-  async #strike({ kind, point }: Fault, { operation, step, victim, forward, signature }: Passage): Promise<Answer | boolean> {
+  async #strike({ kind, point }: Fault, passage: Passage): Promise<Answer | boolean> {
+    const { operation, step, victim, forward, attestation, earlierReply } = passage;
     const { claimWindowMs, coreTimeoutMs, operator, temporal, core } = this.options;
     const die = operation.dice[3];
     // Before a step, a fault of Core meets the request on its way. After one, the reply that was given is delivered.
@@ -177,8 +221,7 @@ export class Injector {
           () => false,
         );
       case 'repeated reply':
-        // The reply that an earlier request of this kind got.
-        return this.#lastReplies.get(step) ?? false;
+        return earlierReply ?? false;
       case 'status 429':
         return { status: 429, body: '{}', retryAfter: die < 0.5 ? '1' : '2' };
       default: {
@@ -187,9 +230,11 @@ export class Injector {
           (error) => void process.emitWarning(`${kind} at "${point}" missed: ${error.details ?? error.message}`),
         );
         if (hit && point === 'before claim') {
-          // The sharpest race: the first claim and its repeats are delivered only after a second one has won.
-          const jam = until(() => this.claims.has(operation), claimWindowMs * 0.8, 20);
-          this.#jams.set(signature, jam);
+          // The sharpest race: the first claim and its repeats are delivered once a second one has won, while
+          // its worker may still call.
+          const leftMs = JSON.parse(attestation.statement).notAfterMs - Date.now();
+          const jam = until(() => this.claims.has(operation), leftMs - OVERTAKE_MS, 20);
+          this.#jams.set(attestation.signature, jam);
           await jam;
         } else if (hit && point !== 'ended') await sleep(OVERTAKE_MS);
         return hit ?? false;
@@ -210,5 +255,7 @@ export class Injector {
 function stepOf({ path, json }: Request): Step | undefined {
   if (path === '/pay') return 'call';
   if (json?.input?.run) return 'decision';
-  return ['approval', 'close', 'claim', 'receipt'].find((step) => step === json?.payload?.kind) as Step | undefined;
+  return ['approval', 'close', 'spend', 'claim', 'receipt'].find((step) => step === json?.payload?.kind) as
+    | Step
+    | undefined;
 }

@@ -3,7 +3,8 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { InvalidArgumentError, Option, program } from 'commander';
 import { noPostgres } from '../support/postgres.js';
-import { missesOf, render } from './report.js';
+import { GUARDS } from './injector.js';
+import { isAsExpected, render } from './report.js';
 import { type ChaosOptions, MAX_IN_FLIGHT, runChaos, STARTS_PER_SECOND } from './run.js';
 
 const wholeNumber = (min: number, max: number) => (text: string) => {
@@ -27,16 +28,16 @@ const options = program
     'start no operation after this long, and judge those that were started',
     wholeNumber(1, 1440),
   )
-  .option('--without-claim', 'the control: every claim wins, so the run should find duplicates and fail')
+  .addOption(new Option('--without <guard>', 'a control: the run must show what this guard prevents').choices(GUARDS))
   .parse()
   .opts<ChaosOptions>();
 if (options.core === 'postgres' && noPostgres) program.error(`No PostgreSQL: ${noPostgres}. Or use --core embedded.`);
 
-console.log(`Seed ${options.seed}, Core: ${options.core}${options.withoutClaim ? ', without the claim' : ''}`);
+console.log(`Seed ${options.seed}, Core: ${options.core}${options.without ? `, without: ${options.without}` : ''}`);
 const result = await runChaos({ ...options, onProgress: console.error });
 const report = render(result);
 console.log(report);
-if (missesOf(result).length === 0) await result.discard();
+if (isAsExpected(result)) await result.discard();
 else {
   await writeFile(join(result.dir, 'report.txt'), `${report}\n`);
   console.log(`The report, the logs and the evidence are in ${result.dir}`);

@@ -3,17 +3,18 @@ import { createHash } from 'node:crypto';
 import type { CoreKind } from './core.js';
 
 /** A request on its way to Core or the provider. */
-export type Step = 'decision' | 'approval' | 'close' | 'claim' | 'call' | 'receipt';
+export type Step = 'decision' | 'approval' | 'close' | 'spend' | 'claim' | 'call' | 'receipt';
 /** Before the request is delivered, or after that and before its reply is. `ended` is after the run's last step. */
 export type Point = `${'before' | 'after'} ${Step}` | 'ended';
 export type Move = 'approve' | 'reject' | 'cancel';
 
 const CALLED: Step[] = ['decision', 'claim', 'call', 'receipt'];
 const APPROVED: Step[] = [...CALLED, 'approval'];
+const COUNTED: Step[] = ['decision', 'spend', 'claim', 'call', 'receipt'];
 const CLOSED: Step[] = ['decision', 'close'];
 
 interface Scenario {
-  /** In a hundred operations. */
+  /** Its weight among the scenarios. Those with an `over` come in bursts instead. */
   share: number;
   amount: number;
   /** The steps at which a fault may be aimed. */
@@ -24,10 +25,12 @@ interface Scenario {
   atDeadline?: boolean;
   requester?: string;
   mode?: 'decline';
+  /** What its account's limit does with a request that does not fit. */
+  over?: 'block' | 'review' | 'wait';
 }
 
 export const SCENARIOS = {
-  allowed: { share: 52, amount: 50, steps: CALLED },
+  allowed: { share: 112, amount: 50, steps: CALLED },
   'declined by the provider': { share: 3, amount: 50, steps: ['decision', 'claim', 'call'], mode: 'decline' },
   blocked: { share: 4, amount: 50_000, steps: CLOSED },
   approved: { share: 9, amount: 500, steps: APPROVED, moves: ['approve'] },
@@ -52,18 +55,41 @@ export const SCENARIOS = {
     moves: ['approve', 'reject', 'cancel'],
     atDeadline: true,
   },
+  'limit blocks': { share: 0, amount: 50, steps: COUNTED, over: 'block' },
+  'limit holds': { share: 0, amount: 50, steps: COUNTED, over: 'wait' },
+  'limit asks, approved': { share: 0, amount: 50, steps: COUNTED, over: 'review', moves: ['approve'] },
+  'limit asks, rejected': { share: 0, amount: 50, steps: COUNTED, over: 'review', moves: ['reject'] },
 } satisfies Record<string, Scenario>;
+
+/** A burst asks for seven payments into one account at once. Four fit, and the provider declines one more. */
+const BURST = 7;
+const BURST_EVERY = 60;
+const BURSTS: Array<Array<keyof typeof SCENARIOS>> = [
+  ['limit blocks'],
+  ['limit asks, approved', 'limit asks, rejected'],
+  ['limit blocks'],
+  ['limit holds'],
+];
+
+export interface Scope {
+  action?: string;
+  agentId?: string;
+}
+
+const FREEZE_EVERY = 125;
+const SCOPES: Scope[] = [{}, { agentId: 'agent-2' }, { action: 'pay' }, { action: 'pay', agentId: 'agent-1' }];
 
 const around = (...steps: Step[]) => steps.flatMap((step): Point[] => [`before ${step}`, `after ${step}`]);
 const twice = (points: Point[]) => [...points, ...points];
-const WRITES: Step[] = ['decision', 'approval', 'close', 'claim', 'claim', 'receipt'];
+const WRITES: Step[] = ['decision', 'approval', 'close', 'spend', 'claim', 'claim', 'receipt'];
 const before = (...steps: Step[]) => twice(steps.map((step): Point => `before ${step}`));
 const after = (...steps: Step[]) => twice(steps.map((step): Point => `after ${step}`));
 
-const WORKER_POINTS: Point[] = [...around('claim', 'call', 'receipt', 'close'), 'after decision'];
+const WORKER_POINTS: Point[] = [...around('claim', 'call', 'receipt', 'close'), 'after decision', 'after spend'];
 const OPERATOR_POINTS: Point[] = [
   ...around('claim', 'call'),
   'after decision',
+  'after spend',
   'before claim',
   'before receipt',
   'ended',
@@ -85,16 +111,16 @@ export const FAULTS = {
   'pause and unpause': ACTIVITY_POINTS,
   'Temporal restart': ['before claim', 'after call'],
   'Core restart': ['before claim', 'after claim', 'before receipt'],
-  'replica kill': ['before claim', 'after claim', 'after decision', 'before close'],
+  'replica kill': ['before claim', 'after claim', 'after decision', 'before close', 'before spend'],
   'replica kill in an append': ['before decision', 'before claim', 'before receipt'],
   'replica stop': ['before claim', 'before approval'],
-  'PostgreSQL kill': ['before claim', 'after claim', 'after decision', 'after approval', 'before receipt'],
+  'PostgreSQL kill': [...around('claim'), 'after decision', 'after approval', 'before spend', 'before receipt'],
   'lost request': before(...WRITES),
-  'late request': before('close', 'claim', 'call', 'receipt'),
+  'late request': before('close', 'spend', 'claim', 'call', 'receipt'),
   'repeated request': before(...WRITES),
   'lost reply': after(...WRITES, 'call'),
-  'late reply': after('decision', 'approval', 'close', 'claim', 'call', 'receipt'),
-  'repeated reply': after('close', 'claim', 'receipt'),
+  'late reply': after('decision', 'approval', 'close', 'spend', 'claim', 'call', 'receipt'),
+  'repeated reply': after('close', 'spend', 'claim', 'receipt'),
   'old event list': after('claim'),
   'status 429': before(...WRITES, 'call'),
 } satisfies Record<string, Point[]>;
@@ -113,7 +139,15 @@ export function kindsOfFault(core: CoreKind) {
 
 export interface Operation extends Scenario {
   scenario: keyof typeof SCENARIOS;
-  action: 'pay' | 'rush';
+  action: 'pay' | 'rush' | Scenario['over'];
+  agentId: string;
+  account?: string;
+  /** It starts at the same moment as the operation before it. */
+  isInBurst: boolean;
+  /** What is frozen as it starts. */
+  freeze?: Scope;
+  /** From 1. */
+  number: number;
   operationId: string;
   runId: string;
   /** Which of the two starters ask for it. */
@@ -135,6 +169,13 @@ export const CLAIM_RACES = (['reset', 'terminate', 'start again'] as const).map(
   (kind): Fault => ({ kind, point: 'before claim' }),
 );
 
+interface Choice {
+  /** The first operations are allowed ones with one of these faults each. No other has one, and nothing is limited or frozen. */
+  only?: Fault[];
+  /** The faults to deal, in place of the usual mix. */
+  instead?: Fault[];
+}
+
 /** The deck, and the share of operations that get a card from it. */
 function faultsFor(count: number, core: CoreKind) {
   const cards = kindsOfFault(core).flatMap((kind) => FAULTS[kind].map((point): Fault => ({ kind, point })));
@@ -147,8 +188,7 @@ function faultsFor(count: number, core: CoreKind) {
   return { deck, faultedShare: Math.min(MAX_FAULTED_SHARE, (decks * deck.length) / count) };
 }
 
-/** With `only`, the first operations are allowed ones with one of those faults each, and the others have no fault. */
-export function plan(seed: number, count: number, core: CoreKind, only?: Fault[]): Operation[] {
+export function plan(seed: number, count: number, core: CoreKind, { only, instead }: Choice = {}): Operation[] {
   let draws = 0;
   const random = () => createHash('sha256').update(`${seed}:${draws++}`).digest().readUInt32BE() / 2 ** 32;
   /** Deals from a shuffled deck, so that rare cards come up in proportion even in a short run. */
@@ -163,25 +203,37 @@ export function plan(seed: number, count: number, core: CoreKind, only?: Fault[]
     };
   };
   const scenarios = Object.entries(SCENARIOS).flatMap(([name, { share }]) => Array(share).fill(name));
-  const { deck, faultedShare } = faultsFor(count, core);
+  const { deck: usualFaults, faultedShare } = faultsFor(count, core);
+  const faults = instead ?? usualFaults;
   const nextScenario = dealer<Operation['scenario']>(scenarios);
-  const nextFault = dealer(deck);
+  const nextFault = dealer(faults);
 
   let faultsDealt = 0;
   return Array.from({ length: count }, (_, index) => {
-    const scenario = only?.[index] ? 'allowed' : nextScenario();
+    const [burst, place] = [Math.floor(index / BURST_EVERY), index % BURST_EVERY];
+    const limited = !only && place < BURST ? BURSTS[burst % BURSTS.length] : undefined;
+    const scenario = only?.[index] ? 'allowed' : (limited?.[place % limited.length] ?? nextScenario());
     const details: Scenario = SCENARIOS[scenario];
-    const action = details.atDeadline ? 'rush' : 'pay';
+    const action = details.over ?? (details.atDeadline ? 'rush' : 'pay');
     const operationId = `op-${index + 1}`;
     const canHit = ({ point }: Fault) => details.steps.some((step) => point.endsWith(step)) || point === 'ended';
     // Runs that reach few steps get fewer faults, or they would use up their cards long before the others.
     const isDue = faultsDealt < index * faultedShare && random() < details.steps.length / 5;
-    const fault = only ? only[index] : isDue ? nextFault(canHit) : undefined;
+    const fault = only ? only[index] : isDue && faults.some(canHit) ? nextFault(canHit) : undefined;
     if (fault) faultsDealt += 1;
     return {
       ...details,
       scenario,
       action,
+      agentId: index % 3 === 0 ? 'agent-2' : 'agent-1',
+      ...(limited && {
+        account: `account-${burst + 1}`,
+        mode: place === burst % BURST ? ('decline' as const) : undefined,
+      }),
+      isInBurst: Boolean(limited) && place > 0,
+      freeze:
+        !only && index % FREEZE_EVERY === 20 ? SCOPES[Math.floor(index / FREEZE_EVERY) % SCOPES.length] : undefined,
+      number: index + 1,
       operationId,
       runId: `${action}:${operationId}`,
       starters: random() < 0.25 ? [0, 1] : [index % 2],

@@ -1,10 +1,14 @@
+import type { Guard } from './injector.js';
 import { kindsOfFault } from './plan.js';
 import type { ChaosResult } from './run.js';
 
 /** In a smaller run, one unlucky kill would decide the rates. */
-const MIN_RUNS_FOR_RATES = 500;
+const MIN_RUNS_FOR_RATES = 1000;
 const MAX_PERSON_SHARE = 0.02;
-const MIN_FAULT_SHARE = 0.25;
+const MIN_FAULTS = 250;
+/** Each tenth of the operations must have this share of the faults. */
+const MIN_FAULT_SHARE_OF_TENTH = 0.05;
+const MIN_FILLED_SHARE = 0.5;
 const MIN_CALLED_SHARE = 0.75;
 const SHOULD_EXECUTE = ['allowed', 'approved', 'approved by two'];
 const MAX_RUNS_LISTED = 20;
@@ -20,29 +24,60 @@ const MEASURES: Record<string, (findings: Run['findings']) => number | boolean> 
   'Runs reported as executed that the provider did not book': ({ falselyExecuted }) => falselyExecuted,
 };
 
-export function countsOf({ runs, lost, forks, falseAlarms }: ChaosResult): Record<string, number> {
+export function countsOf(result: ChaosResult): Record<string, number> {
+  const { runs, lost, forks, falseAlarms, falselyDistrusted, limits, freezes } = result;
   const total = (measure) => runs.reduce((sum, { findings }) => sum + Number(measure(findings)), 0);
   return {
     ...Object.fromEntries(Object.entries(MEASURES).map(([name, measure]) => [name, total(measure)])),
+    'Accounts overspent': limits.overspent.length,
+    'Totals below what was paid': limits.undercounted.length,
+    'Runs called under a freeze': freezes.calledUnderFreeze.length,
     'Acknowledged events lost': lost.length,
     'Forks and breaks in the chain': forks.length,
     'False alarms of a restore': falseAlarms.length,
+    'False alarms of tampering': falselyDistrusted.length,
   };
+}
+
+/** The count that each control must raise. Failing on another one shows nothing. */
+const SHOWN_BY_CONTROL: Record<Guard, string> = {
+  claim: 'Calls beyond the first',
+  'single-winner': 'Accounts overspent',
+  freezes: 'Runs called under a freeze',
+};
+
+/** Whether the run passed, or as a control showed what it must. */
+export function isAsExpected(result: ChaosResult): boolean {
+  return result.without ? countsOf(result)[SHOWN_BY_CONTROL[result.without]] > 0 : missesOf(result).length === 0;
 }
 
 const needingPerson = ({ runs }: ChaosResult) => runs.filter(({ findings }) => findings.needsPerson);
 
 /** Every target that the run missed. */
 export function missesOf(result: ChaosResult): string[] {
-  const { runs, hits, crashes, planned, coreKind } = result;
+  const { runs, crashes, planned } = result;
   const misses = Object.entries(countsOf(result)).flatMap(([name, count]) => (count > 0 ? `${name}: ${count}` : []));
   for (const [party, count] of Object.entries(crashes)) if (count > 0) misses.push(`${party} that crashed: ${count}`);
   if (!result.isValidToCore) misses.push('Core says that its chain is invalid');
   if (runs.length < planned) misses.push(`Only ${runs.length} of ${planned} operations were started`);
   if (runs.length < MIN_RUNS_FOR_RATES) return misses;
   if (needingPerson(result).length >= runs.length * MAX_PERSON_SHARE) misses.push('2% of runs or more needed a person');
-  if (hits.length < runs.length * MIN_FAULT_SHARE) misses.push('Fewer than one fault in four operations');
-  // A system that calls nothing would get every count right.
+  return [...misses, ...whatWasNotTried(result)];
+}
+
+/** A run without faults, races, full limits, held runs or calls would get every count right. */
+function whatWasNotTried({ runs, hits, struck, coreKind, contestedClaims, limits, freezes }: ChaosResult): string[] {
+  const misses: string[] = [];
+  if (hits.length < MIN_FAULTS) misses.push(`Fewer than ${MIN_FAULTS} faults`);
+  const hitsByTenth = Array(10).fill(0);
+  for (const { number } of struck) hitsByTenth[Math.floor(((number - 1) * 10) / runs.length)] += 1;
+  if (Math.min(...hitsByTenth) < hits.length * MIN_FAULT_SHARE_OF_TENTH)
+    misses.push('A tenth of the run had few faults');
+  if (contestedClaims === 0) misses.push('No run was claimed twice');
+  if (limits.lostSpends === 0) misses.push('No workers raced for a total');
+  if (limits.filled.length < limits.accounts * MIN_FILLED_SHARE || new Set(limits.filled).size < 3)
+    misses.push('Too few accounts were paid up to their limit');
+  if (freezes.calledAfterThaw < Math.max(1, freezes.count)) misses.push('Too few runs were frozen and then called');
   for (const scenario of SHOULD_EXECUTE) {
     const own = runs.filter(({ operation }) => operation.scenario === scenario);
     const executed = own.filter(({ calls }) => calls.length > 0);
@@ -92,7 +127,7 @@ function describeFailures({ runs }: ChaosResult): string[] {
 }
 
 export function render(result: ChaosResult): string {
-  const { runs, hits, errors, seconds, events, coreKind } = result;
+  const { runs, hits, errors, seconds, events, coreKind, limits, freezes, without } = result;
   const row = (count: number, text: string) => `${String(count).padStart(6)}  ${text}`;
   const people = needingPerson(result);
   const scenarios = [...new Set(runs.map(({ operation }) => operation.scenario))].sort();
@@ -100,6 +135,9 @@ export function render(result: ChaosResult): string {
   return [
     `${runs.length} operations, ${hits.length} faults, ${runs.flatMap(({ calls }) => calls).length} calls, ${seconds} s`,
     `${events.stored} events stored, ${events.acknowledged} acknowledged, ${result.writtenThroughBoth} decisions written through both replicas`,
+    `${result.contestedClaims} runs were claimed more than once`,
+    `${limits.filled.length} of ${limits.accounts} accounts were paid just their limit (${tally(limits.filled)}); ${limits.lostSpends} spends lost a race`,
+    `${freezes.count} freezes; ${freezes.held} runs were seen held, ${freezes.calledAfterThaw} of them called later; ${freezes.alreadyClaiming.length} were already claiming`,
     '\nFaults that hit',
     ...kindsOfFault(coreKind).map((kind) => {
       const points = hits.filter((hit) => hit.kind === kind).map(({ point }) => point);
@@ -118,8 +156,15 @@ export function render(result: ChaosResult): string {
     ...people.map((run) => `        ${run.runId}: ${faultOf(run)}; ${fateOfClaimant(run, result)}`),
     ...(runs.length < MIN_RUNS_FOR_RATES ? [`Rates are judged from ${MIN_RUNS_FOR_RATES} operations up.`] : []),
     ...describeFailures(result),
-    ...[result.lost, result.forks].flatMap((findings) => findings.slice(0, MAX_RUNS_LISTED)),
+    ...[result.lost, result.forks, limits.overspent, limits.undercounted].flatMap((findings) =>
+      findings.slice(0, MAX_RUNS_LISTED),
+    ),
     ...result.falseAlarms.slice(0, MAX_RUNS_LISTED).map((where) => `CORE_ROLLED_BACK: ${where}`),
+    ...freezes.calledUnderFreeze.slice(0, MAX_RUNS_LISTED).map((runId) => `Called under a freeze: ${runId}`),
+    ...result.falselyDistrusted.slice(0, MAX_RUNS_LISTED).map((runId) => `Taken for tampering: ${runId}`),
     misses.length === 0 ? 'PASSED' : `FAILED\n${misses.join('\n')}`,
+    ...(without
+      ? [`THE CONTROL ${isAsExpected(result) ? 'SHOWED' : 'DID NOT SHOW'}: ${SHOWN_BY_CONTROL[without]}`]
+      : []),
   ].join('\n');
 }

@@ -3,17 +3,21 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { loadavg, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { LimitQuery } from '../../src/index.js';
 import { isFinal, type RunState } from '../../src/protocol/state.js';
+import { ACCOUNT_MAX } from './actions.js';
 import { type AuditedRun, auditRun, type Call } from './audit.js';
 import { auditChain, type StoredEvent } from './chain-audit.js';
 import type { CoreKind } from './core.js';
-import { type Fault, type Operation, plan } from './plan.js';
+import type { Guard } from './injector.js';
+import { CLAIM_RACES, type Fault, type Operation, plan } from './plan.js';
+import { auditAccounts, auditFreezes, freezesIn } from './stops-audit.js';
 import { inParallel, until } from './until.js';
 import { startWorld, type World } from './world.js';
 
 const MIN_IN_FLIGHT = 12;
 /** Room for the runs that wait out a timeout, and few enough that timeouts come from faults and not from a queue. */
-export const MAX_IN_FLIGHT = 48;
+export const MAX_IN_FLIGHT = 40;
 /** About what two cores can do. */
 export const STARTS_PER_SECOND = 6;
 /** After a stall, this many operations may start at once. */
@@ -25,8 +29,8 @@ export interface ChaosOptions {
   seed: number;
   operations: number;
   core: CoreKind;
-  /** The control run. */
-  withoutClaim?: boolean;
+  /** Makes it a control run. */
+  without?: Guard;
   /** The faults of the first operations, in place of the usual mix. */
   only?: Fault[];
   claimWindowMs?: number;
@@ -43,17 +47,20 @@ type Ending = Pick<AuditedRun, 'shown'> & { state?: RunState };
 
 /** The folder with the logs and the evidence stays until `discard` is called. */
 export async function runChaos(options: ChaosOptions) {
-  const { seed, core: coreKind, only, withoutClaim = false, claimWindowMs = 8000 } = options;
+  const { seed, core: coreKind, only, without, claimWindowMs = 8000 } = options;
   const startedAtMs = Date.now();
   const seconds = () => Math.round((Date.now() - startedAtMs) / 1000);
   const say = (text: string) => options.onProgress?.(`${String(seconds()).padStart(5)} s  ${text}`);
-  const planned = plan(seed, options.operations, coreKind, only);
+  const planned = plan(seed, options.operations, coreKind, {
+    only,
+    instead: without === 'claim' ? CLAIM_RACES : undefined,
+  });
   const dir = await mkdtemp(join(tmpdir(), 'guarded-chaos-'));
   say(`Logs are in ${dir}`);
   const owned: Array<{ close(): Promise<unknown> }> = [];
   try {
     const spares = Math.min(2, planned.filter(({ fault }) => fault?.kind === 'kill -9').length);
-    const parties = { operations: planned, claimWindowMs, withoutClaim, coreKind, workers: only ? 2 : 3, spares };
+    const parties = { operations: planned, claimWindowMs, without, coreKind, workers: only ? 2 : 3, spares };
     const world = await startWorld(dir, parties, (thing) => {
       owned.push(thing);
       return thing;
@@ -61,7 +68,7 @@ export async function runChaos(options: ChaosOptions) {
     const { injector, callers, fleet, core, temporal, acknowledged, workspace } = world;
     say('Starting operations');
     const operations = await storm(world, planned, options, say);
-    await injector.stop();
+    await Promise.all([injector.stop(), world.freezer.stop()]);
     if (injector.failure) throw injector.failure;
     say('The faults have stopped. Repeating each request');
     const endings = await calm(world, operations, say);
@@ -70,15 +77,20 @@ export async function runChaos(options: ChaosOptions) {
     await fleet.close();
     const calls: Call[] = await world.provider.calls();
     const verdicts = await Promise.all(world.admins.map((admin) => admin.verifyChain()));
+    const totals = await readTotals(world, operations);
     // An append that was acknowledged after the chain had been read would look lost.
     await world.closeBalancer();
     const chain = await core.readChain(workspace.workspaceId);
     await writeFile(join(dir, 'events.jsonl'), toLines(chain));
     await writeFile(join(dir, 'calls.jsonl'), toLines(calls));
+    const runs = auditRuns(world, endings, chain, calls);
     return {
       coreKind,
+      without,
       planned: planned.length,
-      runs: auditRuns(world, endings, chain, calls),
+      runs,
+      limits: judgeLimits(world, runs, totals),
+      freezes: judgeFreezes(world, runs, chain),
       ...auditChain(chain, acknowledged, workspace.publicKey),
       events: { stored: chain.length, acknowledged: acknowledged.versions.size },
       writtenThroughBoth: [...world.writers.values()].filter((replicas) => replicas.size > 1).length,
@@ -89,7 +101,8 @@ export async function runChaos(options: ChaosOptions) {
         .filter(({ runId, fault }) => callers.distrusted.has(runId) && fault?.kind !== 'repeated reply')
         .map(({ runId }) => runId),
       contestedClaims: [...injector.claims.values()].filter(({ size }) => size > 1).length,
-      hits: injector.hits,
+      hits: injector.hits.map(({ fault }) => fault),
+      struck: new Set(injector.hits),
       errors: callers.errors,
       killedAtMs: fleet.killedAtMs,
       crashes: { Workers: fleet.crashes, Replicas: core.crashes(), 'Temporal servers': temporal.crashes() },
@@ -106,12 +119,13 @@ const toLines = (entries: object[]) => entries.map((entry) => `${JSON.stringify(
 
 /** Gives the operations that were started. A false alarm, a dead server or the time limit ends it early. */
 async function storm(world: World, planned: Operation[], options: ChaosOptions, say: (text: string) => void) {
-  const { callers, injector } = world;
+  const { callers, injector, freezer } = world;
   const { rate = STARTS_PER_SECOND, inFlight = MAX_IN_FLIGHT, minutes = Number.POSITIVE_INFINITY } = options;
   const startedAtMs = Date.now();
   const isOver = () => callers.alarmed.size > 0 || injector.failure || Date.now() > startedAtMs + minutes * 60_000;
   const started: Operation[] = [];
   let nextStartMs = startedAtMs;
+  let startAtMs = startedAtMs;
   let done = 0;
   const progress = setInterval(() => {
     const pace = done / ((Date.now() - startedAtMs) / 1000);
@@ -123,8 +137,10 @@ async function storm(world: World, planned: Operation[], options: ChaosOptions, 
   await inParallel(planned, width, async (operation) => {
     if (isOver()) return;
     nextStartMs = Math.max(nextStartMs + 1000 / rate, Date.now() - (MAX_BURST * 1000) / rate);
-    await sleep(Math.max(0, nextStartMs - Date.now()));
+    if (!operation.isInBurst) startAtMs = nextStartMs;
+    await sleep(Math.max(0, startAtMs - Date.now()));
     started.push(operation);
+    if (operation.freeze) freezer.freezeForAWhile(operation.freeze);
     await callers.perform(operation);
     await injector.ended(operation);
     done += 1;
@@ -171,6 +187,55 @@ function auditRuns({ callers, keys }: World, endings: Map<Operation, Ending>, ch
   if (runs.flatMap(({ calls }) => calls).length < log.length)
     throw new Error('The provider got a call that belongs to no operation.');
   return runs;
+}
+
+/** What the product says each account has used, and under `all` the total that the `block` accounts share. */
+async function readTotals({ onCall }: World, operations: Operation[]) {
+  const limited = operations.filter(({ account }) => account);
+  const queries = new Map<string, LimitQuery>(
+    limited.map(({ account, over }) => [account, { policy: over, limit: 'account', per: account }]),
+  ).set('all', { policy: 'block', limit: 'all' });
+  const totals = new Map<string, number | string>();
+  await inParallel([...queries], 8, async ([id, query]) => {
+    totals.set(
+      id,
+      await onCall.limitTotal(query).then(
+        ({ used }) => used,
+        ({ code }) => code,
+      ),
+    );
+  });
+  return totals;
+}
+
+type Runs = ReturnType<typeof auditRuns>;
+
+function judgeLimits({ keys, injector }: World, runs: Runs, totals: Awaited<ReturnType<typeof readTotals>>) {
+  const { all, overspent } = auditAccounts(runs, keys, ACCOUNT_MAX);
+  const overOf = new Map(runs.map(({ operation }) => [operation.account, operation.over]));
+  const shared = all.filter(({ id }) => overOf.get(id) === 'block').reduce((sum, { booked }) => sum + booked, 0);
+  return {
+    overspent,
+    undercounted: [...all, { id: 'all', booked: shared }].flatMap(({ id, booked }) =>
+      Number(totals.get(id)) >= booked ? [] : `${id} was paid ${booked}, and its total is ${totals.get(id)}`,
+    ),
+    accounts: totals.size - 1,
+    /** For each account that was paid just its maximum, what its limit did with the rest. */
+    filled: all.filter(({ unapproved }) => unapproved === ACCOUNT_MAX).map(({ id }) => overOf.get(id)),
+    lostSpends: injector.lostSpends,
+  };
+}
+
+function judgeFreezes({ freezer: { acknowledged, held } }: World, runs: Runs, chain: StoredEvent[]) {
+  const stored = freezesIn(chain.map(({ event }) => event));
+  if (!acknowledged.every((id) => stored.some((freeze) => freeze.id === id)))
+    throw new Error('The audit does not find every freeze in the chain.');
+  return {
+    ...auditFreezes(runs, stored),
+    count: stored.length,
+    held: held.size,
+    calledAfterThaw: runs.filter(({ runId, calls }) => held.has(runId) && calls.length > 0).length,
+  };
 }
 
 function groupBy<T>(items: T[], keyOf: (item: T) => string): Map<string, T[]> {

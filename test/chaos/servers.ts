@@ -105,7 +105,19 @@ export async function temporalServer(dir: string) {
   const address = `127.0.0.1:${port}`;
   const command = [
     // Go then collects garbage a quarter as often, and spends no time on handing work between threads.
-    ...['env', 'GOGC=400', 'GOMAXPROCS=1', binary, 'server', 'start-dev', '--headless', '--ip', '127.0.0.1', '--port', String(port)],
+    ...[
+      'env',
+      'GOGC=400',
+      'GOMAXPROCS=1',
+      binary,
+      'server',
+      'start-dev',
+      '--headless',
+      '--ip',
+      '127.0.0.1',
+      '--port',
+      String(port),
+    ],
     ...['--log-level', 'error', '--db-filename', join(dir, 'temporal.db')],
     // Commits survive the death of the process, which is all that is done to it.
     ...['--sqlite-pragma', 'journal_mode=WAL', '--sqlite-pragma', 'synchronous=OFF'],

@@ -1,4 +1,5 @@
 // Starts and wires every party of a chaos run.
+import { createPublicKey } from 'node:crypto';
 import { appendFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Connection, WorkflowNotFoundError } from '@temporalio/client';
@@ -6,11 +7,12 @@ import { failCallsOnceClosed } from '../../src/client/closed-connection.js';
 import { CoreClient, GuardedClient, ReviewClient } from '../../src/index.js';
 import { loadSecrets } from '../../src/local/secrets.js';
 import { startProvider } from '../support/provider.js';
-import { policy } from './actions.js';
+import { policies } from './actions.js';
 import { Callers } from './callers.js';
 import { Acknowledgements } from './chain-audit.js';
 import { type CoreKind, startCore } from './core.js';
 import { Fleet } from './fleet.js';
+import { Freezer } from './freezer.js';
 import { Injector, type InjectorOptions } from './injector.js';
 import { operatorOf } from './operator.js';
 import { balancer, type Reply, type Request, startProxy } from './proxy.js';
@@ -20,7 +22,7 @@ export type World = Awaited<ReturnType<typeof startWorld>>;
 /** Takes a thing that must be closed afterwards. */
 export type Own = <T extends { close(): Promise<unknown> }>(thing: T) => T;
 
-interface WorldOptions extends Pick<InjectorOptions, 'operations' | 'claimWindowMs' | 'withoutClaim'> {
+interface WorldOptions extends Pick<InjectorOptions, 'operations' | 'claimWindowMs' | 'without'> {
   coreKind: CoreKind;
   workers: number;
   spares: number;
@@ -55,7 +57,7 @@ export async function startWorld(dir: string, { coreKind, workers, spares, ...op
       new CoreClient({ url, apiKey, workspaceId: workspace.workspaceId, publicKeys: [workspace.publicKey], timeout }),
     );
   const admins = core.urls.map((url) => coreAs(workspace.adminApiKey, url));
-  await admins[0].publishPolicy(policy);
+  for (const policy of policies) await admins[0].publishPolicy(policy);
 
   const connect = async () =>
     own(failCallsOnceClosed(await Connection.connect({ address: temporal.address, connectTimeout: 60_000 })));
@@ -75,6 +77,8 @@ export async function startWorld(dir: string, { coreKind, workers, spares, ...op
     return new ReviewClient({ client: await client(), core: through, reviewKey, trustedKeys });
   };
   const callers = new Callers([await client(), await client()], [await reviewer(), await reviewer()]);
+  const onCall = await reviewer();
+  const freezer = new Freezer(onCall, await client());
 
   const workflowBundlePath = join(dir, 'workflow-bundle.js');
   const tuning = { claimWindow: options.claimWindowMs, poll: { first: 2000, max: 15_000 }, workflowBundlePath };
@@ -90,7 +94,10 @@ export async function startWorld(dir: string, { coreKind, workers, spares, ...op
     }),
   );
   await fleet.start();
-  const keys = { execution: trustedKeys.execution[0].publicKey, review: trustedKeys.review[0].publicKey };
+  const keys = {
+    execution: createPublicKey(trustedKeys.execution[0].publicKey),
+    review: createPublicKey(trustedKeys.review[0].publicKey),
+  };
   const { workflow } = (await client()).temporal;
   /** Whether the workers' witness says that Core has lost events. It may do so when no run is left to be held. */
   const witnessSaysLost = async () => {
@@ -112,6 +119,8 @@ export async function startWorld(dir: string, { coreKind, workers, spares, ...op
     writers,
     injector,
     callers,
+    freezer,
+    onCall,
     fleet,
     keys,
     witnessSaysLost,

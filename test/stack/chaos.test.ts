@@ -34,7 +34,7 @@ describe.concurrent('chaos', { timeout: TIMEOUT_MS }, () => {
       (kind): Fault => ({ kind, point: 'before claim' }),
     );
     const operations = only.length;
-    const result = await runChaos({ seed: 1, operations, core: 'embedded', only, withoutClaim: true, claimWindowMs });
+    const result = await runChaos({ seed: 1, operations, core: 'embedded', only, without: 'claim', claimWindowMs });
     expect(countsOf(result)['Calls beyond the first'], render(result)).toBeGreaterThan(0);
     expect(missesOf(result)).toContainEqual(expect.stringContaining('Calls beyond the first'));
     await result.discard();
