@@ -1,6 +1,6 @@
 // A run in words.
 
-import { type Operation, storyOf } from '../client/operation.js';
+import { isWorthTelling, type Operation, storyOf } from '../client/operation.js';
 import { formatAmount } from '../protocol/amount.js';
 import type { RunDetails, RunState, Vote } from '../protocol/state.js';
 import { relativeText } from '../protocol/time-text.js';
@@ -32,11 +32,6 @@ function reviewText({
   const who = [role && ` in role ${role}`, excludeRequester && ', not the requester'].filter(Boolean).join('');
   const purpose = overLimit ? ` for going over limit ${overLimit}` : '';
   return `${approvedBy.length} of ${approvals}${purpose}${who}${approvedBy.length > 0 ? `: ${names(approvedBy)}` : ''}`;
-}
-
-/** A lone attempt's own status tells all. */
-function isWorthTelling(operation: Operation | undefined): operation is Operation {
-  return operation !== undefined && (operation.attempts.length > 1 || operation.status === 'paid_twice');
 }
 
 export function attemptLines(operation: Operation | undefined): string[] {

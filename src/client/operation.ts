@@ -60,6 +60,11 @@ export function effectsOf(attempts: readonly RunState[]): Array<{ id: string; re
   );
 }
 
+/** A lone attempt's own status tells all. */
+export function isWorthTelling(operation: Operation | undefined): operation is Operation {
+  return operation !== undefined && (operation.attempts.length > 1 || operation.status === 'paid_twice');
+}
+
 /** The story in a sentence or two. It holds the provider's references, so show it as text. */
 export function storyOf({ status, attempts }: Operation): string {
   const effects = effectsOf(attempts).map(({ id, reference }) => `${id} (${reference})`);

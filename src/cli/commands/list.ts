@@ -1,3 +1,5 @@
+import type { GuardedClient } from '../../client/guarded-client.js';
+import { isWorthTelling, storyOf } from '../../client/operation.js';
 import type { RunFilters } from '../../client/run-filters.js';
 import { countAndTotal } from '../../protocol/amount.js';
 import { GuardedError } from '../../protocol/errors.js';
@@ -5,6 +7,7 @@ import type { RunOrder } from '../../protocol/run-order.js';
 import type { RunState } from '../../protocol/state.js';
 import { connectAsService } from '../connect.js';
 import type { Context } from '../context.js';
+import { tryToReadOperation } from '../print-run.js';
 import { statusText } from '../run-text.js';
 import { table } from '../terminal.js';
 
@@ -31,21 +34,28 @@ export async function list(context: Context, flags: ListFlags): Promise<void> {
       client.listAll({ ...filtersOf(flags), sort, onProgress }),
     );
     const runs = all.slice(0, limit);
-    terminal.result({ runs, count: all.length }, runLines(runs));
+    terminal.result({ runs, count: all.length }, await runLines(context, client, runs));
     if (all.length > 0)
       terminal.note(`${runs.length < all.length ? `The first ${limit} of ` : ''}${countAndTotal(all)}.`);
     return;
   }
   const page = await terminal.during('Searching', client.list({ ...filtersOf(flags), limit, cursor }));
-  terminal.result(page, page.cursor && page.runs.length === 0 ? ['No runs so far.'] : runLines(page.runs));
+  terminal.result(
+    page,
+    page.cursor && page.runs.length === 0 ? ['No runs so far.'] : await runLines(context, client, page.runs),
+  );
   if (page.cursor) terminal.note(`For the next page, add --cursor ${page.cursor}`);
 }
 
-function runLines(runs: RunState[]): string[] {
+async function runLines(context: Context, client: GuardedClient, runs: RunState[]): Promise<string[]> {
   if (runs.length === 0) return ['No runs.'];
   const rows = runs.map((run) => [run.id, statusText(run), run.agentId ?? '', run.createdAt ?? '', run.summary ?? '']);
   const [header = '', ...lines] = table([['RUN', 'STATUS', 'AGENT', 'CREATED', 'SUMMARY'], ...rows]);
-  return [header, ...runs.flatMap((run, index) => [lines[index] ?? '', ...callLines(run)])];
+  const operations = context.flags.json
+    ? []
+    : await Promise.all(runs.map((run) => tryToReadOperation(context, client, run)));
+  const stories = operations.map((operation) => (isWorthTelling(operation) ? [`  ${storyOf(operation)}`] : []));
+  return [header, ...runs.flatMap((run, index) => [lines[index] ?? '', ...(stories[index] ?? []), ...callLines(run)])];
 }
 
 /** What on-call needs to look an ambiguous run up at the provider. */

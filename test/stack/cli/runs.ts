@@ -106,7 +106,7 @@ export function describeRuns({ run, launch, start, servers, cwd }: Deployment) {
 
       await eventually(async () => {
         expect((await run('list --agent lister --status cancelled,rejected')).stdout).toMatch(
-          new RegExp(`^RUN .*\n${id} +cancelled +lister .*\n$`),
+          new RegExp(`^RUN .*\n${id} +cancelled +lister .*\n  Done by refund~2:.*\n$`),
         );
         const page = (await run('list --agent lister --limit 1 --json')).json;
         const next = (await run(`list --agent lister --limit 1 --cursor ${page.cursor} --json`)).json;

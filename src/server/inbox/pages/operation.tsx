@@ -1,7 +1,7 @@
 /** @jsxRuntime automatic @jsxImportSource hono/jsx */
 // A run among the other attempts of its operation.
 
-import { type Operation, storyOf } from '../../../client/operation.js';
+import { isWorthTelling, type Operation, storyOf } from '../../../client/operation.js';
 import type { RunState } from '../../../protocol/state.js';
 import type { RunView } from '../run-view.js';
 import type { Visit } from '../site.js';
@@ -17,7 +17,7 @@ const TONES: Record<Operation['status'], Tone> = {
   paid_twice: 'bad',
 };
 
-/** It stands above the run's own status, which alone can mislead. A lone attempt needs none. */
+/** It stands above the run's own status, which alone can mislead. */
 export function Story({ visit, view: { state, operation } }: { visit: Visit; view: RunView }) {
   if (!operation) {
     return (
@@ -28,7 +28,7 @@ export function Story({ visit, view: { state, operation } }: { visit: Visit; vie
       </p>
     );
   }
-  if (operation.attempts.length === 1 && operation.status !== 'paid_twice') return null;
+  if (!isWorthTelling(operation)) return null;
   return (
     <section class={`note story ${TONES[operation.status]}`} aria-label="All attempts">
       <p>
