@@ -5,14 +5,16 @@ import { CORRECTED } from '../evidence/statements.js';
 import { isErrorCode } from '../protocol/errors.js';
 import type { Reviewer } from '../protocol/request.js';
 import { parseRunId, successorOf } from '../protocol/run-id.js';
-import { initialState, type RunState, type RunStatus, type Vote } from '../protocol/state.js';
+import { initialState, type RunState, type RunStatus, type Vote, type Voters } from '../protocol/state.js';
+import type { ReviewRequirement } from '../protocol/verdict.js';
 import { explanationOf } from './explanation.js';
 import { limitUsesOf } from './limits.js';
 import { paidTwiceWith } from './other-effects.js';
+import { votesNeeded } from './quorum.js';
 import { type Attested, type DecisionRecord, timeOf } from './record.js';
 import { currentReview } from './reviews.js';
 import { type Standing, standingOf } from './standing.js';
-import { answersOf, deadlineOf, lineagesOf, overLimitsOf, verdictsOf } from './terms.js';
+import { answersOf, deadlineOf, lineagesOf, overLimitsOf, requirementsOf, verdictsOf } from './terms.js';
 
 const authoritySchema = z.object({ acting_for: z.string() });
 
@@ -75,9 +77,7 @@ export function evidenceState(record: DecisionRecord, nowMs: number): RunState {
       approvals === 0
         ? undefined
         : {
-            approvals,
-            role: requirements.find(({ role }) => role)?.role,
-            excludeRequester: requirements.some(({ excludeRequester }) => excludeRequester),
+            ...votersFor(requirements),
             excludeBulk: requirements.some(({ excludeBulk }) => excludeBulk) || undefined,
             approvedBy,
             overLimit: overLimit?.statement.limit.id,
@@ -85,6 +85,17 @@ export function evidenceState(record: DecisionRecord, nowMs: number): RunState {
           },
     limits: limitUsesOf(record),
     ...(standing ? claimedState(record, standing) : closedState(record)),
+  };
+}
+
+/** Several requirements as one, which asks for at least one person. */
+function votersFor(requirements: readonly ReviewRequirement[]): Voters {
+  const [role, ...otherRoles] = new Set(requirements.flatMap((requirement) => requirement.role ?? []));
+  return {
+    approvals: Math.max(1, votesNeeded(requirements)),
+    role,
+    ...(otherRoles.length > 0 && { otherRoles }),
+    excludeRequester: requirements.some(({ excludeRequester }) => excludeRequester),
   };
 }
 
@@ -122,6 +133,7 @@ function claimedState(record: DecisionRecord, standing: Standing): Partial<RunSt
     idempotencyKey: providerKeyOf(record),
     resolvableAt: iso(standing.resolvableAtMs),
     notDoneBy: standing.notDone.map(toVote),
+    ...(overLimitsOf(record).length > 0 && { resolvers: votersFor(requirementsOf(record)) }),
   };
   if (reference === undefined) return { status, claim, declinedBy: decline?.by };
   return {

@@ -3,7 +3,7 @@
 import type { GuardedClient } from '../client/guarded-client.js';
 import type { NextStep } from '../client/next-steps.js';
 import type { Freeze } from '../protocol/freeze.js';
-import type { RunState } from '../protocol/state.js';
+import { type RunState, votersOf } from '../protocol/state.js';
 import type { Context } from './context.js';
 import { shellWord } from './run-text.js';
 
@@ -107,9 +107,10 @@ export function thawCommand(context: Context, { id }: Freeze): string {
   return ['guarded thaw', shellWord(id), ...connectionWords(context), ...voterWords(context, {})].join(' ');
 }
 
-function whoMaySayNotDone({ claim, review }: RunState): string {
+function whoMaySayNotDone(run: RunState): string {
+  const { claim } = run;
   const isEarly = claim && Date.now() < Date.parse(claim.resolvableAt);
-  const needed = review?.approvals ?? 1;
+  const needed = votersOf(run)?.approvals ?? 1;
   const notes = [
     isEarly && `from ${claim.resolvableAt}`,
     needed > 1 && `${claim?.notDoneBy.length} of the ${needed} people needed have said so`,
@@ -124,9 +125,10 @@ function whenToSupersede({ status, code }: RunState): string {
 }
 
 /** The shell names whoever runs the command, so a line that is passed to a colleague votes in their name. */
-function voterWords(context: Context, { review }: Pick<RunState, 'review'>): string[] {
+function voterWords(context: Context, run: Pick<RunState, 'claim' | 'review'>): string[] {
+  const { role = [], otherRoles = [] } = votersOf(run) ?? {};
   const reviewer = context.variable('GUARDED_REVIEWER') ? [] : ['--reviewer', '"$(whoami)"'];
-  return [...reviewer, ...(review?.role ? ['--role', shellWord(review.role)] : [])];
+  return [...reviewer, ...otherRoles.concat(role).flatMap((name) => ['--role', shellWord(name)])];
 }
 
 function connectionWords({ flags }: Context, only = Object.keys(CONNECTION_FLAGS)): string[] {

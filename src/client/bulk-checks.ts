@@ -5,7 +5,7 @@ import { isSamePerson, whyBarred } from '../authority/quorum.js';
 import { maySee } from '../authority/tenants.js';
 import { type ErrorCode, GuardedError, hasCode } from '../protocol/errors.js';
 import type { Reviewer } from '../protocol/request.js';
-import { isFinal, type RunState } from '../protocol/state.js';
+import { isFinal, type RunState, votersOf } from '../protocol/state.js';
 import type { GuardedClient } from './guarded-client.js';
 import { readOperation } from './operation.js';
 import type { ReviewClient } from './review-client.js';
@@ -75,8 +75,9 @@ export function whyWrongPerson(state: RunState, decision: BulkDecision, reviewer
   // The requester may always withdraw a request.
   if ((decision === 'reject' || decision === 'cancel') && isSamePerson(reviewer.id, requestedBy?.id)) return undefined;
   const barred = decision === 'supersede' ? [] : earlierRequesters.concat(requestedBy?.id ?? []);
-  const code = review && whyBarred(reviewer, review, barred);
-  if (code === 'ROLE_REQUIRED') return [code, `It needs the role ${review?.role}.`];
+  const voters = votersOf(state);
+  const code = voters && whyBarred(reviewer, voters, barred);
+  if (code === 'ROLE_REQUIRED') return [code, `It needs the role ${voters?.role}.`];
   if (code) return [code, 'You requested it or an earlier attempt, so other people must decide it.'];
   const votes = decision === 'approve' ? review?.approvedBy : decision === 'not_done' ? claim?.notDoneBy : [];
   return includes(votes, reviewer) ? ['ALREADY_VOTED', 'Your vote is counted. It waits for someone else.'] : undefined;

@@ -47,8 +47,14 @@ export async function readAttempt(temporal: Client, runId: string): Promise<RunS
 export function operationOf(attempts: RunState[]): Operation {
   const effects = effectsOf(attempts).length;
   if (effects > 0) return { status: effects > 1 ? 'paid_twice' : 'done', attempts };
-  if (attempts.some(({ status }) => status === 'ambiguous')) return { status: 'unknown', attempts };
+  if (attempts.some(mayHavePaidUnseen)) return { status: 'unknown', attempts };
   return { status: attempts.every(({ status }) => isFinal(status)) ? 'not_done' : 'under_way', attempts };
+}
+
+/** A call goes on when its workflow is stopped or held, and then nothing shows how it went. */
+function mayHavePaidUnseen({ status, claim, interrupted }: RunState): boolean {
+  if (status === 'held') return claim !== undefined || interrupted === true;
+  return status === 'ambiguous' || (status === 'dispatching' && interrupted === true);
 }
 
 /** Each effect at the provider, with the run that had it. Two runs that name one reference had one effect. */
@@ -77,7 +83,7 @@ export function storyOf({ status, attempts }: Operation): string {
     case 'unknown':
       return `Unknown: ${unsettled?.id} may or may not have had its effect.`;
     case 'under_way':
-      return `Not done yet: it goes on as ${unsettled?.id}.`;
+      return `Under way: it goes on as ${unsettled?.id}.`;
     case 'not_done':
       return 'Not done: no attempt had an effect.';
   }

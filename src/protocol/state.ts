@@ -60,6 +60,18 @@ export interface ClaimState {
   resolvableAt: string;
   /** Those who have said "not done" so far. */
   notDoneBy: Vote[];
+  /** Who may resolve the run, when its `review` is a limit's. It is always those whom the policy itself asks. */
+  resolvers?: Voters;
+}
+
+export interface Voters extends ReviewRequirement {
+  /** Roles that each person needs beside `role`, as when an earlier attempt was rejected under another. */
+  otherRoles?: string[];
+}
+
+/** Whose word counts on the run now: on its review, or once it is claimed, on what became of it. */
+export function votersOf({ claim, review }: Pick<RunState, 'claim' | 'review'>): Voters | undefined {
+  return claim?.resolvers ?? review;
 }
 
 /** Where a run stands. Times are ISO 8601. The arguments are in `RunDetails`. */
@@ -93,7 +105,7 @@ export interface RunState<ReceiptFields = unknown> {
   /** A threshold rule's `reason` is a code, and `explanation` says it with the threshold. */
   policy?: { id: string; version: string; reason: string; explanation?: string };
   /** With `overLimit`, these are the approvals for going over that limit, which are counted apart from the policy's. */
-  review?: ReviewRequirement & {
+  review?: Voters & {
     approvedBy: Vote[];
     overLimit?: string;
     /** The IDs of all the limits that an approval is also for going over. Show them, and pass them to `approve`. */

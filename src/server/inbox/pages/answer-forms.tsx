@@ -1,5 +1,6 @@
 /** @jsxRuntime automatic @jsxImportSource hono/jsx */
 import type { Child } from 'hono/jsx';
+import { votersOf } from '../../../protocol/state.js';
 import { MAX_REASON_LENGTH } from '../../../protocol/verdict.js';
 import { hasVoted, whyCannotVote } from '../eligibility.js';
 import type { Form } from '../forms.js';
@@ -78,7 +79,7 @@ export function ResolutionForms(props: Props) {
 
 function NotDoneForm(props: Props) {
   const { view, typed } = props;
-  const { claim, review } = view.state;
+  const { claim } = view.state;
   if (claim && isCoolingOff(view.state)) {
     return (
       <p>
@@ -90,8 +91,8 @@ function NotDoneForm(props: Props) {
   return (
     <DecisionForm {...props}>
       <p>
-        This lets the operation be tried again, so be sure. {claim?.notDoneBy.length} of {review?.approvals ?? 1} have
-        said so.
+        This lets the operation be tried again, so be sure. {claim?.notDoneBy.length} of{' '}
+        {votersOf(view.state)?.approvals ?? 1} have said so.
       </p>
       <ReasonField label="Where you looked" value={typed.decision === 'not_done' ? typed.reason : undefined} />
       <button type="submit" name="decision" value="not_done" class="danger">

@@ -1,5 +1,6 @@
 /** @jsxRuntime automatic @jsxImportSource hono/jsx */
 
+import { isWorthTelling } from '../../../client/operation.js';
 import { formatAmount } from '../../../protocol/amount.js';
 import type { GuardedError } from '../../../protocol/errors.js';
 import type { RunState } from '../../../protocol/state.js';
@@ -93,6 +94,7 @@ function Standing({ view }: { view: RunView }) {
           <Waiting view={view} />
         ) : (
           <p>
+            {isWorthTelling(view.operation) && <strong>This attempt: </strong>}
             {meaningOf(state)} {state.code && <code>{state.code}</code>}
           </p>
         )}
