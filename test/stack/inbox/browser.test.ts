@@ -5,11 +5,13 @@ import { payout, refund } from '../../support/actions.js';
 import { describeInBrowser } from '../../support/browser.js';
 import { reaches, request } from '../../support/stack.js';
 import { expectAccessible, tabTo, useBrowsing } from './browsing.js';
-import { useInbox } from './host.js';
+import { testDeciding } from './deciding-in-browser.js';
+import { useInbox, withFees } from './host.js';
 
 describeInBrowser('the inbox in a browser', () => {
-  const browsing = useBrowsing(useInbox());
+  const browsing = useBrowsing(useInbox(withFees));
   const { host, open, signIn } = browsing;
+  testDeciding(browsing);
 
   test('two people approve a payout, it is paid once, and the evidence names both', async () => {
     const { stack, provider } = host.fixture;

@@ -1,4 +1,5 @@
 import { execFile } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import { promisify } from 'node:util';
@@ -8,7 +9,7 @@ import type { Page } from 'playwright-core';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { findTemporalBinary } from '../../../src/local/temporal-binary.js';
 import { createCodecServer, operatorTokens } from '../../../src/server/codec/index.js';
-import { payout, refund } from '../../support/actions.js';
+import { payout, refund, reviewer } from '../../support/actions.js';
 import { describeInBrowser, useBrowser } from '../../support/browser.js';
 import { addWorker, eventually, reaches, request, useStack } from '../../support/stack.js';
 import { listen } from './ports.js';
@@ -59,11 +60,40 @@ test('a namespace without the search attributes gets a command that mends it', a
   await (await eventually(() => addWorker(stack, { actions: [], namespace }))).stop();
 });
 
-test("Temporal's CLI reads payloads through the codec server", async () => {
+const manual = readFileSync(new URL('../../../docs/temporal-ui.md', import.meta.url), 'utf8');
+
+test("the manual's command reads a run that still waits, through either codec server", async () => {
   const codec = await listen(createServer(codecListener()));
   onTestFinished(codec.close);
-  const flags = ['--codec-endpoint', codec.url, '--codec-auth', `Bearer ${TOKEN}`];
-  expect(await temporal('workflow', 'result', '-w', EXECUTED, ...flags)).toContain('"status":"executed"');
+  const command = manual.match(/^temporal (workflow .+?) --codec-endpoint/m)[1].split(' ');
+  const withToken = ['--codec-endpoint', codec.url, '--codec-auth', `Bearer ${TOKEN}`];
+  for (const flags of [withToken, ['--codec-endpoint', fixture.stack.codecUrl]])
+    expect(await temporal(...command, ...flags)).toContain(CHARGE);
+});
+
+test("the manual's filter leaves out a terminated run that has been settled since", async () => {
+  const { client, reviews } = fixture.stack;
+  const [open, settled] = await Promise.all([1, 2].map(() => client.start(refund, request(5, { mode: 'fail' }))));
+  await Promise.all([open, settled].map((each) => reaches(each, 'ambiguous')));
+  await client.temporal.workflow.getHandle(settled.id).terminate();
+  await reviews.resolve(settled.id, { reviewer: reviewer('on-call'), resolution: 'done', reference: 're_found' });
+  const query = manual.match(/`(GuardedStatus IN .+?)`/)[1];
+  await eventually(async () => {
+    const ids = [];
+    for await (const { workflowId } of client.temporal.workflow.list({ query })) ids.push(workflowId);
+    expect(ids).toEqual([open.id]);
+  });
+});
+
+test("the local stack's codec server answers its own UI alone, and never encrypts", async () => {
+  const { codecUrl, temporalUiUrl, inboxUrl } = fixture.stack;
+  const statusOf = async (path: string, headers: Record<string, string>) =>
+    (await fetch(codecUrl + path, { method: 'POST', body: '{}', headers })).status;
+  expect(await statusOf('/decode', { origin: temporalUiUrl })).toBe(200);
+  expect(await statusOf('/decode', { origin: temporalUiUrl.replace('127.0.0.1', 'localhost') })).toBe(200);
+  expect(await statusOf('/decode', { origin: inboxUrl })).toBe(403);
+  expect(await statusOf('/decode', { 'x-forwarded-for': '127.0.0.2' })).toBe(403);
+  expect(await statusOf('/encode', {})).toBe(404);
 });
 
 describeInBrowser('the Temporal UI', () => {
@@ -107,8 +137,17 @@ describeInBrowser('the Temporal UI', () => {
     expect([...new Set((await shows(page, WAITING)).match(/(refund|payout):\S+/g))]).toEqual([WAITING]);
   });
 
+  test("the local stack's shows arguments with nothing to set up", async () => {
+    const page = await newPage();
+    await open(page, WAITING, 'timeline');
+    await shows(page, CHARGE, 'Wait for review');
+  });
+
   test('explains a run with no codec server, and shows no argument', async () => {
     const page = await newPage();
+    await page.route(/\/api\/v1\/settings/, async (route) =>
+      route.fulfill({ json: { ...(await (await route.fetch()).json()), Codec: {} } }),
+    );
     const { expiresAt } = await fixture.stack.client.get(WAITING).status();
     await open(page, WAITING, 'user-metadata');
     await shows(page, 'Guarded action refund', `Waits for review until ${expiresAt}: 0 of 1 approvals`);

@@ -73,6 +73,7 @@ form.account { display: flex; flex: 1 1 0; min-width: 0; align-items: center; ju
 .narrow { max-width: 28rem; margin: 8vh auto 0; padding: 1.75rem; }
 .columns { grid-template-columns: minmax(0, 1fr) 19rem; align-items: start; }
 .columns.even { grid-template-columns: repeat(2, minmax(0, 1fr)); }
+.gist { margin-top: 0.25rem; font-size: 1.1rem; }
 .amount { display: inline-block; font-variant-numeric: tabular-nums; font-weight: 400; }
 
 .facts > div { display: grid; grid-template-columns: 9rem minmax(0, 1fr); gap: 0 1rem; align-items: baseline; padding: 0.25rem 0; }
@@ -87,8 +88,10 @@ form.account { display: flex; flex: 1 1 0; min-width: 0; align-items: center; ju
 .facts dd, .facts dt, .words { overflow: hidden; }
 .columns > .asked { gap: 0.25rem; }
 .asked h2 { font-size: 0.875rem; font-weight: 600; }
-.asked pre { margin: 0; padding: 0.45rem 0.7rem; border: 1px solid var(--line); border-radius: 7px; background: var(--page); font-size: 1rem; white-space: pre-wrap; overflow: hidden; }
-.votes time span { display: inline-block; font-size: 0.82rem; }
+.asked pre { margin: 0; padding: 0.45rem 0.7rem; border: 1px solid var(--line); border-radius: 7px; background: var(--page); white-space: pre-wrap; overflow: hidden; }
+.asked pre, textarea.code { font: 0.9rem/1.5 var(--mono); }
+.columns.even > label { align-self: stretch; grid-template-rows: auto 1fr; }
+.votes time span { display: block; font-size: 0.82rem; }
 .changes { width: 100%; table-layout: fixed; border-collapse: collapse; }
 .changes :is(th, td) { padding: 0.4rem 0.5rem; border-bottom: 1px solid var(--line); text-align: left; vertical-align: baseline; overflow: hidden; }
 .changes th { color: var(--quiet); font-weight: normal; }
@@ -102,7 +105,6 @@ label { gap: 0.25rem; font-size: 0.875rem; font-weight: 600; }
 input, select, textarea, button, .button { min-height: 2.6rem; padding: 0.45rem 0.7rem; border: 1px solid var(--edge); border-radius: 7px; background: var(--card); color: var(--ink); font: 1rem/1.5 system-ui, sans-serif; }
 input, select, textarea { width: 100%; }
 textarea { resize: vertical; }
-textarea.code { font-family: var(--mono); }
 ::placeholder { color: var(--quiet); }
 button, .button { justify-self: start; padding-inline: 1.2rem; font-size: inherit; font-weight: 600; line-height: 1.7; text-decoration: none; cursor: pointer; }
 button:hover, .button:hover { box-shadow: 0 0 0 1px var(--edge); }

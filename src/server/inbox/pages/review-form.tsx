@@ -30,7 +30,7 @@ function consequenceOf(props: Props): string {
   // The limit may ask for other people, or for more.
   if (review?.overLimits?.some((id) => id !== review.overLimit))
     return `Yours is the last approval that this step needs. Going over a limit may need more.${doubt}`;
-  return `Yours is the last approval. ${whyNotAtOnce(props) ?? 'It then goes ahead, if the final checks pass.'}${doubt}`;
+  return `Yours is the last approval. ${whyNotAtOnce(props) ?? 'It then goes ahead, if the safety checks pass.'}${doubt}`;
 }
 
 export function ReviewForm(props: Props) {

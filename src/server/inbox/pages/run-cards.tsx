@@ -68,7 +68,7 @@ export function Rule({ state }: { state: RunState }) {
   return (
     <Card title="Policy and votes">
       <dl class="facts stacked">
-        <Fact name="Amount">{amount && <Text value={formatAmount(amount)} />}</Fact>
+        <Fact name="Amount that the policy saw">{amount && <Text value={formatAmount(amount)} />}</Fact>
         <Fact name="Policy">
           <Text value={`${policy.id}, version ${policy.version}`} />
         </Fact>

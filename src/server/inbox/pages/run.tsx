@@ -55,6 +55,9 @@ export function runPage(visit: Visit, view: RunView, refused?: { problem?: Guard
 
 export function RunHeading(props: { visit: Visit; state: RunState; description?: string; tab: '' | '/timeline' }) {
   const { visit, state, tab } = props;
+  const amount = state.amount && formatAmount(state.amount);
+  // An action's own summary knows the amount's unit, which may be cents. The one made from facts begins with the amount.
+  const summary = amount && state.summary?.startsWith(amount) ? undefined : state.summary;
   const link = (part: string, label: string) => (
     <a href={visit.links.run(state.id, part)} aria-current={part === tab ? 'page' : undefined}>
       {label}
@@ -64,12 +67,17 @@ export function RunHeading(props: { visit: Visit; state: RunState; description?:
     <>
       <h1>
         <Text value={props.description ?? visit.actions.get(state.action)?.description ?? state.action} />{' '}
-        {state.amount && (
+        {amount && !summary && (
           <span class="amount">
-            <Text value={formatAmount(state.amount)} />
+            <Text value={amount} />
           </span>
         )}
       </h1>
+      {summary && (
+        <p class="gist words">
+          <Text value={summary} />
+        </p>
+      )}
       <p class="subtitle">
         <Badge status={state.status} /> <Code value={state.id} />
       </p>
