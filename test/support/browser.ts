@@ -3,11 +3,11 @@ import { delimiter, join } from 'node:path';
 import { type Browser, chromium } from 'playwright-core';
 import { afterAll, beforeAll, describe } from 'vitest';
 
+// The headless shell is the same engine without the browser around it, and costs far less to start.
 const executablePath =
   process.env.TEST_CHROMIUM ||
-  (process.env.PATH ?? '')
-    .split(delimiter)
-    .map((folder) => join(folder, 'chromium'))
+  ['chromium-headless-shell', 'chromium']
+    .flatMap((program) => (process.env.PATH ?? '').split(delimiter).map((folder) => join(folder, program)))
     .find((path) => existsSync(path));
 
 /** `describe`, or without a browser a skipped suite whose title says what is missing. */
