@@ -1,4 +1,14 @@
-// See docs/chaos.md, which accounts for the mutants that survive.
+// These mutants are known to survive. None of them can allow a call.
+// - terms.ts: `deadlineOf` treats every verdict as external, or gives the others a string as their due time. That is
+//   no number, and the next filter drops it.
+// - record.ts: the cache of verified attestations always misses, which is only slower.
+// - authority/lineage.ts: `standing.decline?.` loses its `?`. A declined run always has a decline.
+// - next-stage.ts: `lacksVerdict` does not ask for a denial. Only a denial has a code.
+// - call-tool.ts: `isTrusted` does not compare the claim's ID, or loses its `?`. The gate has just found no claim and
+//   no close, and only this claim was added since.
+// - invoke-tool.ts: the list of pending signals begins with a string, and is only awaited. `unrecorded?.` or `notes?.`
+//   loses its `?`, and both were set just before. The error for an oversized receipt loses its subject or code, and is
+//   caught.
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 

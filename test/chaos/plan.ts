@@ -101,26 +101,38 @@ const ACTIVITY_POINTS: Point[] = ['before claim', 'before claim', 'after claim',
  * call always leaves a run that needs a person, so how often those two points come up sets the floor of that rate.
  */
 export const FAULTS = {
+  // The worker dies with the request undelivered, or with the reply unread.
   'kill -9': [...WORKER_POINTS, 'before claim', 'after call', 'after call', 'before receipt'],
+  // The worker freezes for 1 to 3 seconds, or for 13, which is past its heartbeat timeout and its claim window.
   SIGSTOP: [...WORKER_POINTS, ...around('claim')],
+  // An operator does these four to the workflow. Before a claim, that claim is held until a second one has won.
   reset: OPERATOR_POINTS,
   terminate: OPERATOR_POINTS,
   delete: OPERATOR_POINTS,
+  // With the laxest ID policies, and a retry policy.
   'start again': OPERATOR_POINTS,
+  // The running tool activity gets five attempts and a one-second timeout.
   'activity options': ACTIVITY_POINTS,
   'pause and unpause': ACTIVITY_POINTS,
+  // A restart is `kill -9`, then a start on the same files. For Core, it takes both replicas.
   'Temporal restart': ['before claim', 'after call'],
   'Core restart': ['before claim', 'after claim', 'before receipt'],
   'replica kill': ['before claim', 'after claim', 'after decision', 'before close', 'before spend'],
+  // A table lock stops an append between its insert and its commit, and the replica that has it in hand is killed.
   'replica kill in an append': ['before decision', 'before claim', 'before receipt'],
+  // SIGTERM, after which the replica must exit with 0.
   'replica stop': ['before claim', 'before approval'],
+  // `kill -9` of all its processes, then crash recovery. The replicas keep running.
   'PostgreSQL kill': [...around('claim'), 'after decision', 'after approval', 'before spend', 'before receipt'],
   'lost request': before(...WRITES),
+  // It arrives after its sender has given up. A call to the provider is only delayed.
   'late request': before('close', 'spend', 'claim', 'call', 'receipt'),
   'repeated request': before(...WRITES),
   'lost reply': after(...WRITES, 'call'),
   'late reply': after('decision', 'approval', 'close', 'spend', 'claim', 'call', 'receipt'),
+  // The sender gets the reply to an earlier write.
   'repeated reply': after('close', 'spend', 'claim', 'receipt'),
+  // A worker gets a decision's events from before the claim, as a restored Core would give them.
   'old event list': after('claim'),
   'status 429': before(...WRITES, 'call'),
 } satisfies Record<string, Point[]>;
