@@ -1,6 +1,6 @@
 # The `guarded` command with the sample actions, for docker-compose.yml.
 # Debian, not Alpine: Temporal's native core needs glibc.
-FROM node:22-bookworm-slim AS build
+FROM node:24-bookworm-slim AS build
 WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
@@ -9,7 +9,7 @@ COPY scripts scripts
 COPY src src
 RUN npm run build && npm prune --omit=dev --ignore-scripts
 
-FROM node:22-bookworm-slim
+FROM node:24-bookworm-slim
 # The native core reads the system's certificates to reach Temporal over TLS.
 RUN apt-get update \
   && apt-get install -y --no-install-recommends ca-certificates \

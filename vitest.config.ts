@@ -10,7 +10,7 @@ const alias = [
   { find: /^guarded-actions$/, replacement: source('index.ts') },
   { find: /^guarded-actions\/evidence$/, replacement: source('audit/index.ts') },
   {
-    find: /^guarded-actions\/(workflow|langgraph|mastra|ai-sdk|openai-agents|mcp)$/,
+    find: /^guarded-actions\/(workflow|langgraph|mastra|ai-sdk|openai-agents|mcp|mcp-v2)$/,
     replacement: source('adapters/$1/index.ts'),
   },
   { find: /^guarded-actions\/(.+)$/, replacement: source('$1/index.ts') },

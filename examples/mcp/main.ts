@@ -1,10 +1,10 @@
 // Starts server.ts as an MCP host would, and calls it with the official client.
 import assert from 'node:assert/strict';
 import { fileURLToPath } from 'node:url';
-import { Client } from '@modelcontextprotocol/sdk/client/index.js';
-import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
+import { Client } from '@modelcontextprotocol/client';
+import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { startLocalStack } from 'guarded-actions/local';
-import type { Answer } from 'guarded-actions/mcp';
+import type { Answer } from 'guarded-actions/mcp-v2';
 import { refund, refundsPolicy } from '../demo/refund.js';
 
 const paid: number[] = [];
@@ -15,7 +15,7 @@ const stack = await startLocalStack({
 
 /** Each call gets a new server process, since the run is kept in Temporal. */
 async function call(name: string, args: Record<string, unknown>): Promise<Answer> {
-  const client = new Client({ name: 'example', version: '1' });
+  const client = new Client({ name: 'example', version: '1' }, { versionNegotiation: { mode: { pin: '2026-07-28' } } });
   const transport = new StdioClientTransport({
     command: process.execPath,
     args: ['--import', 'tsx', fileURLToPath(new URL('server.ts', import.meta.url))],

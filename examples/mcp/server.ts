@@ -1,7 +1,7 @@
 // An MCP server on stdio. It needs Temporal and a payload key, and holds nothing that could approve.
 import { Connection } from '@temporalio/client';
 import { GuardedClient } from 'guarded-actions';
-import { guardedTool, serveMcpStdio } from 'guarded-actions/mcp';
+import { guardedTool, serveMcpStdio } from 'guarded-actions/mcp-v2';
 import { refund } from '../demo/refund.js';
 
 const connection = await Connection.connect({ address: process.env.TEMPORAL_ADDRESS });

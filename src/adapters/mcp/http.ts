@@ -1,4 +1,5 @@
-import { WebStandardStreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/webStandardStreamableHttp.js';
+// Authenticates MCP requests over HTTP, on either version of the SDK.
+
 import { z } from 'zod';
 import type { Action } from '../../action/define-action.js';
 import { parseOrThrow } from '../../action/parse.js';
@@ -11,7 +12,7 @@ import { readBody } from '../../server/read-body.js';
 import { type Service, type ServiceToken, ServiceTokens, type TokenLimits } from '../../server/service-tokens.js';
 import { callback, hostOptionsSchema } from '../shared/options.js';
 import { markInexactArguments } from './inexact-numbers.js';
-import { buildServer, checkServerOptions, type McpServerOptions, type ToolRuntime } from './server.js';
+import { checkServerOptions, type McpServerOptions, type OfferedTools, offerTools, type ToolRuntime } from './tools.js';
 
 type CallerDetails = Omit<Caller, 'agent' | 'authority'>;
 
@@ -42,8 +43,11 @@ const optionsSchema = hostOptionsSchema.extend({
     .optional(),
 });
 
-/** Streamable HTTP without sessions, on whatever path it is mounted. Any replica can answer any request. */
-export function createMcpHandler(options: McpHandlerOptions): McpHandler {
+/** `respond` gets each authenticated request, with the tools that its token may use. */
+export function handlerForTokens(
+  options: McpHandlerOptions,
+  respond: (request: Request, tools: OfferedTools) => Promise<Response>,
+): McpHandler {
   parseOrThrow(optionsSchema, options, 'INVALID_CONFIG', "The MCP handler's options");
   const { client, tools, tokens, limits, caller, allowedOrigins = [], ...rest } = checkServerOptions(options);
   const serviceTokens = new ServiceTokens(tokens, limits);
@@ -62,7 +66,7 @@ export function createMcpHandler(options: McpHandlerOptions): McpHandler {
     const body = markInexactArguments(new TextDecoder().decode(await readBody(request, MAX_BODY_BYTES)));
 
     let calls = 0;
-    const server = buildServer(
+    const offered = offerTools(
       {
         ...rest,
         client: clientOf(client, service),
@@ -76,11 +80,7 @@ export function createMcpHandler(options: McpHandlerOptions): McpHandler {
         beforeCall: () => void (calls++ > 0 && authenticate()),
       },
     );
-    const transport = new WebStandardStreamableHTTPServerTransport({ enableJsonResponse: true });
-    await server.connect(transport);
-    return transport
-      .handleRequest(new Request(request.url, { method: 'POST', headers, body }))
-      .finally(() => server.close());
+    return respond(new Request(request.url, { method: 'POST', headers, body }), offered);
   }
 
   return {

@@ -1,7 +1,54 @@
-// `guarded-actions/mcp`
+// `guarded-actions/mcp`, on version 1 of the SDK.
 
-export type { ServiceToken, TokenLimits } from '../../server/service-tokens.js';
-export * from '../shared/index.js';
-export { createMcpHandler, type McpHandler, type McpHandlerOptions } from './http.js';
-export { createMcpServer, guardedTool, type McpServerOptions, type McpTool, type ToolRuntime } from './server.js';
-export { serveMcpStdio } from './stdio.js';
+import { Server } from '@modelcontextprotocol/sdk/server/index.js';
+import { StdioServerTransport } from '@modelcontextprotocol/sdk/server/stdio.js';
+import { WebStandardStreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/webStandardStreamableHttp.js';
+import { CallToolRequestSchema, ErrorCode, ListToolsRequestSchema, McpError } from '@modelcontextprotocol/sdk/types.js';
+import { handlerForTokens, type McpHandler, type McpHandlerOptions } from './http.js';
+import { serveUntilInputEnds } from './stdio.js';
+import {
+  checkServerOptions,
+  type McpServerOptions,
+  type OfferedTools,
+  offerTools,
+  SERVER_INFO,
+  SERVER_OPTIONS,
+} from './tools.js';
+
+export * from './common.js';
+
+/** A server to connect to a transport of your own. It authenticates nobody. */
+export function createMcpServer(options: McpServerOptions): Server {
+  return serverOf(offerTools(checkServerOptions(options)));
+}
+
+/** Streamable HTTP without sessions, on whatever path it is mounted. Any replica can answer any request. */
+export function createMcpHandler(options: McpHandlerOptions): McpHandler {
+  return handlerForTokens(options, async (request, tools) => {
+    const server = serverOf(tools);
+    const transport = new WebStandardStreamableHTTPServerTransport({ enableJsonResponse: true });
+    await server.connect(transport);
+    return transport.handleRequest(request).finally(() => server.close());
+  });
+}
+
+/** Serves the process that started this one. Nothing else may write to stdout. `closed` resolves when the client has gone. */
+export async function serveMcpStdio(
+  options: McpServerOptions,
+): Promise<{ closed: Promise<void>; close(): Promise<void> }> {
+  const server = createMcpServer(options);
+  return serveUntilInputEnds((input, onClosed) => {
+    server.onclose = onClosed;
+    return { close: () => server.close(), started: server.connect(new StdioServerTransport(input)) };
+  });
+}
+
+/** The SDK's low-level server, because its `McpServer` parses arguments itself and passes on the output. */
+function serverOf(tools: OfferedTools): Server {
+  const server = new Server(SERVER_INFO, SERVER_OPTIONS);
+  server.setRequestHandler(ListToolsRequestSchema, tools.list);
+  server.setRequestHandler(CallToolRequestSchema, ({ params }, { signal }) =>
+    tools.call(params, signal, (message) => new McpError(ErrorCode.InvalidParams, message)),
+  );
+  return server;
+}

@@ -1,25 +1,26 @@
-import { StdioServerTransport } from '@modelcontextprotocol/sdk/server/stdio.js';
-import { markInexactArgumentsInLines } from './inexact-numbers.js';
-import { createMcpServer, type McpServerOptions } from './server.js';
+// Ties an MCP server's life to standard input and output, on either version of the SDK.
 
-/** Serves the process that started this one. Nothing else may write to stdout. `closed` resolves when the client has gone. */
-export async function serveMcpStdio(
-  options: McpServerOptions,
+import type { Readable } from 'node:stream';
+import { markInexactArgumentsInLines } from './inexact-numbers.js';
+
+/** `serve` gets the stream to read, and a function to call once its server has closed. */
+export async function serveUntilInputEnds(
+  serve: (input: Readable, onClosed: () => void) => { close(): Promise<void>; started?: Promise<void> },
 ): Promise<{ closed: Promise<void>; close(): Promise<void> }> {
-  const server = createMcpServer(options);
-  const close = (): Promise<void> => server.close();
   const input = process.stdin.pipe(markInexactArgumentsInLines());
+  let resolveClosed: () => void;
   const closed = new Promise<void>((resolve) => {
-    server.onclose = () => {
-      // This also pauses stdin, which would otherwise keep the process alive.
-      process.stdin.unpipe(input);
-      resolve();
-    };
+    resolveClosed = resolve;
   });
-  // The SDK's transport notices neither the end of its input nor a broken pipe.
+  const { close, started } = serve(input, () => {
+    // This also pauses stdin, which would otherwise keep the process alive.
+    process.stdin.unpipe(input);
+    resolveClosed();
+  });
+  // Not every version of the SDK's transport notices the end of its input or a broken pipe.
   input.once('end', close);
   process.stdin.on('error', close);
   process.stdout.on('error', close);
-  await server.connect(new StdioServerTransport(input));
+  await started;
   return { closed, close };
 }

@@ -10,7 +10,7 @@ import { errorLog, type ListenFlags, serveUntilStopped } from '../listen.js';
 import { serviceTokensOf } from '../settings/service-tokens.js';
 import { Settings } from '../settings/settings.js';
 
-type Adapter = typeof import('../../adapters/mcp/index.js');
+type Adapter = Omit<typeof import('../../adapters/mcp/index.js'), 'createMcpServer'>;
 
 interface McpFlags extends CallerFlags, ListenFlags {
   http?: boolean;
@@ -51,16 +51,25 @@ async function overHttp(context: Context, file: string | undefined, flags: McpFl
 }
 
 async function prepare(context: Context, file: string | undefined, { wait }: McpFlags) {
-  const adapter = await import('../../adapters/mcp/index.js').catch((error: NodeJS.ErrnoException) => {
-    if (error.code !== 'ERR_MODULE_NOT_FOUND') throw error;
-    throw new GuardedError(
-      'DEPENDENCY_MISSING',
-      '`guarded mcp` needs one more package: npm install @modelcontextprotocol/sdk',
-    );
-  });
+  const adapter = await loadAdapter();
   const tools = toolsOf(adapter, await loadActionsFile(context, file));
   const client = await clientOf(await Settings.of(context, 'service'));
   return { adapter, options: { client, tools, wait, onError: errorLog(context) } };
+}
+
+/** The adapter for the newest version of the SDK that is installed. */
+async function loadAdapter(): Promise<Adapter> {
+  const unlessMissing = (error: NodeJS.ErrnoException): undefined => {
+    if (error.code !== 'ERR_MODULE_NOT_FOUND') throw error;
+  };
+  const adapter =
+    (await import('../../adapters/mcp-v2/index.js').catch(unlessMissing)) ??
+    (await import('../../adapters/mcp/index.js').catch(unlessMissing));
+  if (adapter) return adapter;
+  throw new GuardedError(
+    'DEPENDENCY_MISSING',
+    '`guarded mcp` needs one more package: npm install @modelcontextprotocol/server',
+  );
 }
 
 /** An action is offered to models only where the file says what makes two calls of it one operation. */

@@ -22,21 +22,21 @@ export function mcpScenarios({ fixture, open, calls, stateOf }: Harness) {
     params: { name, arguments: args },
   });
 
-  describe.concurrent('MCP over HTTP', () => {
+  describe.concurrent.each(['mcp', 'mcp-v2'])('%s over HTTP', (entry) => {
     it('maps a call whose reply was dropped, and its repeat, to one action', async ({ expect }) => {
-      const chat = await open('mcp');
+      const chat = await open(entry);
       const { runId, ask } = newRefund(20, { mode: 'hold' });
       const dropped = expect(chat.say(ask)).rejects.toThrow();
       await eventually(async () => expect(await calls(runId)).toHaveLength(1));
       chat.dropConnections();
       await dropped;
       await fixture.provider.release(runId);
-      const [answer] = await (await open('mcp')).say(ask);
+      const [answer] = await (await open(entry)).say(ask);
       expect(await calls(runId)).toMatchObject([{ reference: answer.receipt.reference }]);
     });
 
     it('answers a client with default settings while the provider is still busy', async ({ expect }) => {
-      const { client } = await open('mcp', { wait: undefined });
+      const { client } = await open(entry, { wait: undefined });
       const { runId, ask } = newRefund(20, { mode: 'hold' });
       const result = await client.callTool({ name: ask.name, arguments: ask.args });
       expect(result).toMatchObject({ isError: false, structuredContent: { status: 'pending', runId } });
@@ -47,7 +47,7 @@ export function mcpScenarios({ fixture, open, calls, stateOf }: Harness) {
     });
 
     it('refuses a missing or unknown token, a foreign origin and an oversized body', async ({ expect }) => {
-      const chat = await open('mcp', { allowedOrigins: ['https://app.example.com'] });
+      const chat = await open(entry, { allowedOrigins: ['https://app.example.com'] });
       const { runId, ask, status } = newRefund(20);
       const statusOf = async (more: object, body = rpc(ask)) => (await post(chat, body, more)).status;
       expect(await statusOf({ authorization: '' })).toBe(401);
@@ -60,31 +60,36 @@ export function mcpScenarios({ fixture, open, calls, stateOf }: Harness) {
 
     it('offers a token only what it may do', async ({ expect }) => {
       const { ask, status } = newRefund(5000);
-      await (await open('mcp')).say(ask);
+      await (await open(entry)).say(ask);
 
-      const biller = await open('mcp', { token: { actions: ['invoice'] } });
+      const biller = await open(entry, { token: { actions: ['invoice'] } });
       expect(await biller.say(status)).toMatchObject([{ status: 'not_found' }]);
       expect(Object.keys(biller.script.tools)).toEqual(['invoice', 'action_status']);
       await expect(biller.say(ask)).rejects.toThrow('No such tool');
 
-      const reader = await open('mcp', { token: { can: [] } });
+      const reader = await open(entry, { token: { can: [] } });
       expect(await reader.say(status)).toMatchObject([{ status: 'rejected' }]);
       expect(Object.keys(reader.script.tools)).toEqual(['action_status']);
 
-      const colleague = await open('mcp', { user: { ...user, id: 'customer-2' } });
+      const colleague = await open(entry, { user: { ...user, id: 'customer-2' } });
       expect(await colleague.say(ask)).toMatchObject([{ status: 'conflict' }]);
 
-      const nameless = await open('mcp', { token: { requestedBy: 'required' }, onError() {} });
+      const nameless = await open(entry, { token: { requestedBy: 'required' }, onError() {} });
       expect(await nameless.say(newRefund(20).ask)).toMatchObject([{ status: 'error', code: 'INVALID_REQUEST' }]);
     });
 
     it("counts each call of a batch against the token's rate", async ({ expect }) => {
-      const chat = await open('mcp', { limits: { requestsPerMinute: 10 } });
+      const chat = await open(entry, { limits: { requestsPerMinute: 10 } });
       const batch = Array.from({ length: 30 }, (_, id) => rpc({ name: 'action_status', args: {} }, id));
       const replies: any = await (await post(chat, batch)).json();
       const served = replies.filter(({ result }) => result).length;
       expect(served).toBeGreaterThan(0);
       expect(served).toBeLessThan(15);
     });
+  });
+
+  it('mcp-v2 holds no connection open for a subscription', async ({ expect }) => {
+    const { client } = await open('mcp-v2');
+    await expect(client.listen({ toolsListChanged: true })).rejects.toThrow('Subscription limit');
   });
 }

@@ -11,6 +11,7 @@ const PEERS = {
   'ai-sdk': ['ai'],
   'openai-agents': ['@openai/agents'],
   mcp: ['@modelcontextprotocol/sdk'],
+  'mcp-v2': ['@modelcontextprotocol/server'],
 };
 
 it.each(Object.entries(PEERS))('the %s entry imports its own framework, no other and no worker', async (name, own) => {

@@ -4,10 +4,11 @@ import { once } from 'node:events';
 import { PassThrough, Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { RunContext } from '@openai/agents';
-import { createMcpHandler, guardedTool as mcpTool, serveMcpStdio } from 'guarded-actions/mcp';
+import * as onSdk1 from 'guarded-actions/mcp';
+import * as onSdk2 from 'guarded-actions/mcp-v2';
 import { guardedTool as agentsTool } from 'guarded-actions/openai-agents';
 import { generateServiceToken } from 'guarded-actions/server';
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { markInexactArgumentsInLines } from '../../../src/adapters/mcp/inexact-numbers.js';
 import { caller, refund } from '../../support/actions.js';
 
@@ -22,10 +23,16 @@ const invalid = {
   issues: [{ path: 'amount', message: expect.stringContaining('send it as text') }],
 };
 
-test('MCP over HTTP names the field, alone and in a batch', async () => {
+const ADAPTERS = [
+  { entry: 'mcp', ...onSdk1 },
+  { entry: 'mcp-v2', ...onSdk2 },
+];
+
+test.for(ADAPTERS)('$entry over HTTP names the field, alone and in a batch', async (adapter) => {
+  const { createMcpHandler, guardedTool } = adapter;
   const { token, sha256 } = generateServiceToken();
   const tokens = [{ id: 'a', sha256, agent: caller.agent, authority: caller.authority, actions: ['refund'] }];
-  const handler = createMcpHandler({ client, tools: [mcpTool(refund, { operationId })], tokens });
+  const handler = createMcpHandler({ client, tools: [guardedTool(refund, { operationId })], tokens });
   const accept = 'application/json, text/event-stream';
   const headers = { authorization: `Bearer ${token}`, 'content-type': 'application/json', accept };
   const post = async (body: string) =>
@@ -37,14 +44,15 @@ test('MCP over HTTP names the field, alone and in a batch', async () => {
   expect(client.start).not.toHaveBeenCalled();
 });
 
-test('MCP over stdio names the field, and closes when its input ends', async ({ onTestFinished }) => {
+test.for(ADAPTERS)('$entry over stdio names the field, and closes when its input ends', async (adapter) => {
+  const { serveMcpStdio, guardedTool } = adapter;
   const [stdin, stdout] = [new PassThrough(), new PassThrough()];
   const streams = [
     vi.spyOn(process, 'stdin', 'get').mockReturnValue(stdin as any),
     vi.spyOn(process, 'stdout', 'get').mockReturnValue(stdout as any),
   ];
   onTestFinished(() => streams.forEach((stream) => void stream.mockRestore()));
-  const { closed } = await serveMcpStdio({ client, caller, tools: [mcpTool(refund, { operationId })] });
+  const { closed } = await serveMcpStdio({ client, caller, tools: [guardedTool(refund, { operationId })] });
   for (const amount of NUMBERS) {
     stdin.write(`${rpc(amount)}\n`);
     expect(JSON.parse((await once(stdout, 'data'))[0])).toMatchObject({ result: { structuredContent: invalid } });

@@ -3,7 +3,7 @@ import { Ajv2020 } from 'ajv/dist/2020.js';
 import { defineAction } from 'guarded-actions';
 import { afterEach, describe, expect, it, vi } from 'vitest';
 import { z } from 'zod';
-import { createMcpServer, guardedTool } from '../../../src/adapters/mcp/server.js';
+import { createMcpServer, guardedTool } from '../../../src/adapters/mcp/index.js';
 import { ActivityLog, newTurn } from '../../../src/adapters/shared/activity-log.js';
 import { toolJsonSchema } from '../../../src/adapters/shared/json-schema.js';
 import { actionTool } from '../../../src/adapters/shared/tools.js';

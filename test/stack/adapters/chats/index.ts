@@ -2,7 +2,7 @@ import '../no-telemetry.js';
 import { aiSdkChat } from './ai-sdk.js';
 import { langGraphChat } from './langgraph.js';
 import { mastraChat } from './mastra.js';
-import { mcpChat } from './mcp.js';
+import { mcpChat, mcpV2Chat } from './mcp.js';
 import { openAiChat } from './openai-agents.js';
 
 export const chats = {
@@ -11,4 +11,5 @@ export const chats = {
   'ai-sdk': aiSdkChat,
   'openai-agents': openAiChat,
   mcp: mcpChat,
+  'mcp-v2': mcpV2Chat,
 };

@@ -1,14 +1,31 @@
 import { once } from 'node:events';
 import { serve } from '@hono/node-server';
+import * as v2 from '@modelcontextprotocol/client';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
-import { createMcpHandler, guardedTool } from 'guarded-actions/mcp';
+import * as onSdk1 from 'guarded-actions/mcp';
+import * as onSdk2 from 'guarded-actions/mcp-v2';
 import { generateServiceToken } from '../../../../src/server/service-tokens.js';
 import { actions, callerOf, user as defaultUser, operationId, wait } from '../actions.js';
 import { Script } from '../script.js';
 
+const CLIENT_INFO = { name: 'test', version: '1' };
+
+export const mcpChat = (options) => chatOver(onSdk1, new Client(CLIENT_INFO), StreamableHTTPClientTransport, options);
+
+/** The client is pinned, so that it cannot fall back to the protocol that version 1 speaks. */
+export function mcpV2Chat(options) {
+  const client = new v2.Client(CLIENT_INFO, { versionNegotiation: { mode: { pin: '2026-07-28' } } });
+  return chatOver(onSdk2, client, v2.StreamableHTTPClientTransport, options);
+}
+
 /** MCP has no agent loop of its own: this one hands each of the model's calls to the official client. */
-export async function mcpChat({ user = defaultUser, saved, token: grant, ...options }: any) {
+async function chatOver(
+  { createMcpHandler, guardedTool },
+  client,
+  Transport,
+  { user = defaultUser, saved, token: grant, ...options }: any,
+) {
   const { token, sha256 } = generateServiceToken();
   const { context, ...parties } = callerOf(user);
   const handler = createMcpHandler({
@@ -22,8 +39,7 @@ export async function mcpChat({ user = defaultUser, saved, token: grant, ...opti
   await once(server, 'listening');
   const url = new URL(`http://127.0.0.1:${server.address().port}/mcp`);
   const headers = { authorization: `Bearer ${token}` };
-  const client = new Client({ name: 'test', version: '1' });
-  await client.connect(new StreamableHTTPClientTransport(url, { requestInit: { headers } }));
+  await client.connect(new Transport(url, { requestInit: { headers } }));
 
   const script = new Script();
   const say = async (steps, _meta?) => {

@@ -1,14 +1,5 @@
-// On the SDK's low-level server, because its `McpServer` parses arguments itself and passes on the output.
+// The tools that an MCP server offers, on either version of the SDK.
 
-import { Server } from '@modelcontextprotocol/sdk/server/index.js';
-import {
-  CallToolRequestSchema,
-  type CallToolResult,
-  ErrorCode,
-  ListToolsRequestSchema,
-  McpError,
-  type Tool,
-} from '@modelcontextprotocol/sdk/types.js';
 import { z } from 'zod';
 import type { Action } from '../../action/define-action.js';
 import { parseOrThrow } from '../../action/parse.js';
@@ -43,7 +34,11 @@ export interface McpServerOptions extends HostOptions<ToolRuntime> {
 
 const MAX_WAIT_MS = 45_000;
 
+export const SERVER_INFO = { name: 'guarded-actions', version: '1' };
+
 const INSTRUCTIONS = `These tools request actions that may need a person's approval, which no tool can give. Follow the "next" field of each answer. After "pending", ask ${STATUS_TOOL} later.`;
+
+export const SERVER_OPTIONS = { capabilities: { tools: {} }, instructions: INSTRUCTIONS };
 
 const toolsSchema = z.object({
   tools: z
@@ -69,11 +64,6 @@ export function guardedTool<Schema extends z.ZodType>(
   };
 }
 
-/** A server to connect to a transport of your own. It authenticates nobody. */
-export function createMcpServer(options: McpServerOptions): Server {
-  return buildServer(checkServerOptions(options), { runtime: {} });
-}
-
 export function checkServerOptions<Options extends Pick<McpServerOptions, 'tools' | 'wait'>>(
   options: Options,
 ): Options {
@@ -88,7 +78,9 @@ interface Connection {
   beforeCall?(): void;
 }
 
-export function buildServer({ tools, ...host }: McpServerOptions, connection: Connection): Server {
+export type OfferedTools = ReturnType<typeof offerTools>;
+
+export function offerTools({ tools, ...host }: McpServerOptions, connection: Connection = { runtime: {} }) {
   const status = runStatusTool(host, (name) => tools.some(({ action }) => action.name === name));
   const offered = [
     ...(connection.isReadOnly ? [] : tools).map(({ action, inputSchema, operationId }) => ({
@@ -102,27 +94,24 @@ export function buildServer({ tools, ...host }: McpServerOptions, connection: Co
       annotations: { readOnlyHint: true },
     },
   ];
-  const listing: Tool[] = offered.map(({ call, args, ...listed }) => listed);
-
-  const server = new Server(
-    { name: 'guarded-actions', version: '1' },
-    { capabilities: { tools: {} }, instructions: INSTRUCTIONS },
-  );
-  server.setRequestHandler(ListToolsRequestSchema, () => ({ tools: listing }));
-  server.setRequestHandler(CallToolRequestSchema, async ({ params }, { signal }) => {
-    connection.beforeCall?.();
-    const tool = offered.find(({ name }) => name === params.name);
-    if (!tool) {
-      throw new McpError(ErrorCode.InvalidParams, `No such tool. Use: ${listing.map(({ name }) => name).join(', ')}.`);
-    }
-    return toResult(await tool.call(params.arguments, connection.runtime, signal));
-  });
-  return server;
+  return {
+    list: () => ({ tools: offered.map(({ call, args, ...listed }) => listed) }),
+    async call(
+      request: { name: string; arguments?: unknown },
+      signal: AbortSignal,
+      refusal: (message: string) => Error,
+    ) {
+      connection.beforeCall?.();
+      const tool = offered.find(({ name }) => name === request.name);
+      if (!tool) throw refusal(`No such tool. Use: ${offered.map(({ name }) => name).join(', ')}.`);
+      return toResult(await tool.call(request.arguments, connection.runtime, signal));
+    },
+  };
 }
 
-function toResult(answer: Answer): CallToolResult {
+function toResult(answer: Answer) {
   return {
-    content: [{ type: 'text', text: JSON.stringify(answer) }],
+    content: [{ type: 'text' as const, text: JSON.stringify(answer) }],
     structuredContent: answer,
     isError: answer.status !== 'executed' && answer.status !== 'pending',
   };
