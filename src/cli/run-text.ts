@@ -6,7 +6,7 @@ import type { RunDetails, RunState, Vote } from '../protocol/state.js';
 import { relativeText } from '../protocol/time-text.js';
 import { causeInWords, DECLINE_WORDS, OUTCOME_WORDS, policyInWords } from '../protocol/wording.js';
 import { stopFields } from './stop-text.js';
-import { fields, table } from './terminal.js';
+import { fields, jsonLines, table } from './terminal.js';
 
 const names = (votes: Vote[]): string => votes.map(({ reviewer }) => reviewer.id).join(', ');
 const voteText = ({ reviewer, at, reason }: Vote): string => `${reviewer.id} at ${at}${reason ? `: ${reason}` : ''}`;
@@ -88,12 +88,6 @@ function stateFields(state: RunState, operation?: Operation): Record<string, str
 
 export function stateLines(state: RunState, operation?: Operation): string[] {
   return fields(stateFields(state, operation));
-}
-
-export function jsonLines(title: string, value: unknown): string[] {
-  if (value === undefined) return [];
-  const lines = JSON.stringify(value, null, 2).split('\n');
-  return ['', title, ...lines.map((line) => `  ${line}`)];
 }
 
 export function detailsLines(

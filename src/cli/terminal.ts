@@ -42,6 +42,13 @@ export function fields(values: Record<string, string | undefined>): string[] {
   return table(Object.entries(values).flatMap(([name, value]) => (value ? [[name, value]] : [])));
 }
 
+/** A titled paragraph of indented JSON, or nothing for `undefined`. */
+export function jsonLines(title: string, value: unknown): string[] {
+  if (value === undefined) return [];
+  const lines = JSON.stringify(value, null, 2).split('\n');
+  return ['', title, ...lines.map((line) => `  ${line}`)];
+}
+
 /** Results go to standard output, and everything else to standard error. */
 export class Terminal {
   constructor(

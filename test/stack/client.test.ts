@@ -130,10 +130,13 @@ describe.concurrent("a workflow that holds copies of another run's payloads", ()
     const { handle, history } = operatorOf(fixture.stack, run.id);
     await handle.result();
     const [{ raw }, events] = await Promise.all([handle.describe(), history()]);
+    const attributes = Object.entries(raw.workflowExecutionInfo.searchAttributes.indexedFields);
     return {
       run,
       memo: raw.workflowExecutionInfo.memo,
-      searchAttributes: raw.workflowExecutionInfo.searchAttributes,
+      searchAttributes: {
+        indexedFields: Object.fromEntries(attributes.filter(([name]) => name.startsWith('Guarded'))),
+      },
       input: events[0].workflowExecutionStartedEventAttributes.input,
       result: events.at(-1).workflowExecutionCompletedEventAttributes?.result,
     };

@@ -18,8 +18,7 @@ import type { Context } from '../context.js';
 import { type KeyFlags, readKeyFlags, verifyWithProgress } from '../evidence-files.js';
 import { EXIT, type ExitCode } from '../exit-codes.js';
 import { collect, peek, readChunks, readText, writeOut } from '../files.js';
-import { jsonLines } from '../run-text.js';
-import { fields } from '../terminal.js';
+import { fields, jsonLines } from '../terminal.js';
 
 interface VerifyFlags extends KeyFlags {
   disclosure?: string;

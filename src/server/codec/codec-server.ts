@@ -36,7 +36,7 @@ const bodySchema = z.object({
 type WirePayload = z.output<typeof bodySchema>['payloads'][number];
 
 /**
- * Temporal's remote codec protocol, on any path that ends in `/decode`. There is no `/encode`: whoever can encrypt
+ * Temporal's remote codec protocol, on any path that ends in `/decode`. It encrypts nothing: whoever can encrypt
  * can start runs under any authority.
  */
 export function createCodecServer(options: CodecServerOptions): { fetch(request: Request): Promise<Response> } {
@@ -78,9 +78,7 @@ export function decodingServer(
     }),
   );
   app.use(async (c, next) => {
-    if (c.req.method !== 'POST' || !c.req.path.endsWith('/decode')) {
-      return refuse(c, 404, 'NOT_FOUND', 'This server only decodes: POST to /decode.');
-    }
+    if (c.req.method !== 'POST' || !/\/(de|en)code$/.test(c.req.path)) return onlyDecodes(c);
     await next();
   });
   app.use(admit);
@@ -90,6 +88,8 @@ export function decodingServer(
   app.post('*', async (c) => {
     const body = bodySchema.safeParse(await c.req.json().catch(() => undefined)).data;
     if (!body) return refuse(c, 400, 'INVALID_REQUEST', `Expected { payloads } with at most ${MAX_PAYLOADS} of them.`);
+    // Temporal's CLI sends the empty list of a query's arguments to be encoded.
+    if (c.req.path.endsWith('/encode') && body.payloads.length > 0) return onlyDecodes(c);
     return c.json({ payloads: body.payloads.map((payload) => decode(codec, payload)) });
   });
   // Hono's own handler would log the error, which may quote a token.
@@ -114,6 +114,10 @@ function readOrigin(text: string): string {
   const url = URL.parse(text);
   if (url && /^https?:$/.test(url.protocol) && url.href === `${url.origin}/` && !text.includes('*')) return url.origin;
   throw new GuardedError('INVALID_CONFIG', "origin must be the Temporal UI's, such as https://temporal.example.com.");
+}
+
+function onlyDecodes(c: Context): Response {
+  return refuse(c, 404, 'NOT_FOUND', 'This server only decodes: POST to /decode.');
 }
 
 function refuse(c: Context, status: ContentfulStatusCode, code: ErrorCode, message: string): Response {

@@ -69,7 +69,9 @@ export function describeRuns({ run, launch, start, servers, cwd }: Deployment) {
       expect((await run(`${approve} reviewer-2 --digest ${argsDigest}`)).code).toBe(0);
       expect(await reaches(id, 'executed')).not.toHaveProperty('salt');
       expect(await calls(id)).toBe(1);
-      expect((await run(`show ${id}`)).stdout).toMatch(/Timeline.*reviewer-1 approved.*reviewer-2 approved.*claimed/s);
+      expect((await run(`show ${id}`)).stdout).toMatch(
+        /Timeline.*reviewer-1 approved.*reviewer-2 approved.*Sending to the provider/s,
+      );
       expect(await refusal(`cancel ${id}`)).toEqual([1, 'ALREADY_CLAIMED']);
 
       const { bundle, disclosure } = (await run(`export ${id} --disclose --json`)).json;

@@ -25,7 +25,7 @@ export function testDeciding({ host, open, signIn }: Browsing) {
     await run.result();
     await page.goto(host.runUrl(run.id));
     const text = await page.locator('main').innerText();
-    expect(text).toMatch(/finance-1 approved .*\(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC\)/);
+    expect(text).toMatch(/finance-1 approved .*\s\(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC\)/);
     await expectAccessible(page, 'executed');
     await page.getByRole('link', { name: 'Timeline' }).click();
     await page.getByText('The provider accepted it').waitFor();

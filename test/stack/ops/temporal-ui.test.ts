@@ -88,7 +88,7 @@ test("the manual's filter leaves out a terminated run that has been settled sinc
 test("the local stack's codec server answers its own UI alone, and never encrypts", async () => {
   const { codecUrl, temporalUiUrl, inboxUrl } = fixture.stack;
   const statusOf = async (path: string, headers: Record<string, string>) =>
-    (await fetch(codecUrl + path, { method: 'POST', body: '{}', headers })).status;
+    (await fetch(codecUrl + path, { method: 'POST', body: '{"payloads":[{}]}', headers })).status;
   expect(await statusOf('/decode', { origin: temporalUiUrl })).toBe(200);
   expect(await statusOf('/decode', { origin: temporalUiUrl.replace('127.0.0.1', 'localhost') })).toBe(200);
   expect(await statusOf('/decode', { origin: inboxUrl })).toBe(403);

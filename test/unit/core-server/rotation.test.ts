@@ -46,7 +46,7 @@ testOnBothStores('evidence from before, across and after a rotation verifies und
   expect(outcomes({ publicKey: core.publicKey })).toEqual(['valid', 'OTHER_SIGNER', 'OTHER_SIGNER', 'OTHER_SIGNER']);
   expect(outcomes({ publicKey: added.publicKey })).toEqual(['OTHER_SIGNER', 'OTHER_SIGNER', 'OTHER_SIGNER', 'valid']);
   const damaged = zipSync({ ...unzipSync(bundles[2]), 'other-public-keys.pem': strToU8('no key') });
-  expect(verifyBundle(damaged).failures).toMatchObject([{ code: 'FILE_MALFORMED' }]);
+  expect(verifyBundle(damaged).failures).toMatchObject([{ code: 'FILE_ALTERED' }]);
 
   const cwd = temporaryDir();
   const all = (await keys(core.keysDir, 'list --pem')).stdout;

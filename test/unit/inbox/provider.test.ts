@@ -8,8 +8,11 @@ import { Person } from '../../support/person.js';
 const url = 'https://ops.invalid';
 const parts = {
   url,
-  client: { list: async () => ({ runs: [] }) },
-  reviews: { approve() {} },
+  client: {
+    list: async () => ({ runs: [] }),
+    temporal: { options: {}, workflowService: { listWorkflowExecutions: async () => ({ executions: [] }) } },
+  },
+  reviews: { approve() {}, freezes: async () => [] },
   sessionSecret: 's'.repeat(32),
 } as any;
 
