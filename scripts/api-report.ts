@@ -1,7 +1,8 @@
 // `npm run api` writes the public surface into `api/`. With `--check`, it fails where `api/` is out of date.
+// Either way, it fails where the surface is not a superset of each one in `api/released`.
 
 import { spawnSync } from 'node:child_process';
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -11,6 +12,11 @@ import { z } from 'zod';
 import { defineAction } from '../src/action/index.js';
 import { createProgram } from '../src/cli/program/index.js';
 import { openApiDocument } from '../src/server/api/openapi.js';
+import { commandBreaks } from './api-breaks/commands.js';
+import { exportBreaks } from './api-breaks/exports.js';
+import { routeBreaks } from './api-breaks/routes.js';
+
+const REPORTS = { 'exports.api.md': exportBreaks, 'cli.txt': commandBreaks, 'openapi.json': routeBreaks };
 
 const { values } = parseArgs({ options: { check: { type: 'boolean' } } });
 const { exports }: { exports: Record<string, string> } = JSON.parse(readFileSync('package.json', 'utf8'));
@@ -52,24 +58,38 @@ function writeExports(folder: string): void {
   if (!succeeded) throw new Error('API Extractor failed.');
 }
 
+function fail(message: string): void {
+  console.error(message);
+  process.exitCode = 1;
+}
+
 function usageOf(command: Command, parents: string[] = []): string[] {
   const path = [...parents, command.name()];
   const flags = command.options.map(({ flags, envVar }) => `  ${flags}${envVar ? ` (${envVar})` : ''}`);
   return [`${path.join(' ')} ${command.usage()}`, ...flags, ...command.commands.flatMap((sub) => usageOf(sub, path))];
 }
 
-const folder = values.check ? mkdtempSync(join(tmpdir(), 'guarded-api-')) : resolve('api');
-rmSync(folder, { recursive: true, force: true });
-mkdirSync(folder);
+const folder = mkdtempSync(join(tmpdir(), 'guarded-api-'));
 writeExports(folder);
 const example = defineAction({ name: 'example', description: 'Any action', args: z.object({}), policy: 'any' });
 const program = createProgram(process, () => async () => undefined);
 writeFileSync(join(folder, 'cli.txt'), `${usageOf(program).join('\n')}\n`);
 writeFileSync(join(folder, 'openapi.json'), `${JSON.stringify(openApiDocument([example], ''), null, 2)}\n`);
 
-if (values.check) {
-  const { status } = spawnSync('git', ['--no-pager', 'diff', '--no-index', 'api', folder], { stdio: 'inherit' });
-  rmSync(folder, { recursive: true });
-  if (status !== 0) console.error('The public API differs from api/. If nothing breaks, run `npm run api` and commit.');
-  process.exitCode = status === 0 ? 0 : 1;
+for (const [report, findBreaks] of Object.entries(REPORTS)) {
+  const [written, committed] = [join(folder, report), join('api', report)];
+  if (!values.check) cpSync(written, committed);
+  else if (
+    spawnSync('git', ['--no-pager', 'diff', '--no-index', committed, written], { stdio: 'inherit' }).status !== 0
+  ) {
+    fail(`${committed} is out of date. Run \`npm run api\` and commit.`);
+  }
+  for (const version of readdirSync('api/released')) {
+    const breaks = findBreaks(
+      readFileSync(join('api/released', version, report), 'utf8'),
+      readFileSync(written, 'utf8'),
+    );
+    for (const found of breaks) fail(`This breaks users of ${version}: ${found}`);
+  }
 }
+rmSync(folder, { recursive: true });
