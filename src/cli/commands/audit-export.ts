@@ -8,6 +8,7 @@ import { GuardedError } from '../../protocol/errors.js';
 import type { Context } from '../context.js';
 import { assertWritable, fileError } from '../files.js';
 import { ProgressBar } from '../progress-bar.js';
+import { shellWord } from '../run-text.js';
 import { coreOf } from '../settings/keys.js';
 import { Settings } from '../settings/settings.js';
 
@@ -21,11 +22,14 @@ interface ExportFlags {
 export async function exportPeriod(context: Context, { since, until, out, force }: ExportFlags): Promise<void> {
   const { terminal } = context;
   assertWritable(context, { out, force });
-  const archive = await exportToFile(await Settings.of(context, 'auditor'), out, { since, until });
+  const settings = await Settings.of(context, 'auditor');
+  const archive = await exportToFile(settings, out, { since, until });
+  const key = shellWord(settings.pathOf('GUARDED_CORE_PUBLIC_KEY'));
+  const trust = shellWord(settings.pathOf('GUARDED_TRUSTED_KEYS'));
   terminal.result({ file: out, ...archive }, [
     `Wrote ${out}: ${describePeriod(archive)}.`,
     archive.chain ? chainLine(archive, archive.chain.events) : FROM_TEMPORAL,
-    `Check it with: guarded verify ${out} --key core-public-key.pem --trust trusted-keys.json`,
+    `Check it with: guarded verify ${shellWord(out)} --key ${key} --trust ${trust}`,
   ]);
 }
 

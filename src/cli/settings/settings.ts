@@ -85,6 +85,12 @@ export class Settings {
     return { value: parseTypedJson(value, source) as T, source };
   }
 
+  /** The file of a key setting, for a command that people can copy. For a plain variable it is only the usual name. */
+  pathOf(name: KeySetting): string {
+    const named = this.context.variable(`${name}_FILE`);
+    return named ?? join(this.folder ?? (this.dev ? DEV_DIR : ''), SETTING_FILES[name]);
+  }
+
   #fileOf(name: string): string | undefined {
     const file = SETTING_FILES[name as KeySetting];
     return this.folder !== undefined && file ? join(this.folder, file) : undefined;
