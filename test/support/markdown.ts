@@ -4,6 +4,7 @@ export const pages = [
   'README.md',
   'SECURITY.md',
   'CONTRIBUTING.md',
+  'CHANGELOG.md',
   ...readdirSync('docs').map((name) => `docs/${name}`),
 ].filter((path) => path.endsWith('.md'));
 

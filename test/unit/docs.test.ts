@@ -1,8 +1,8 @@
 import { spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { ERROR_CODES } from '../../src/protocol/errors.js';
+import { GENERATED_PAGES, renderPage } from '../../scripts/docs/pages.js';
 import { pages, typeScriptBlocks } from '../support/markdown.js';
 
 test('every TypeScript block in the docs type-checks', () => {
@@ -23,22 +23,49 @@ test('every TypeScript block in the docs type-checks', () => {
   expect(files).toContain('actions-1.ts');
 });
 
-test('every relative link leads to a file, and the README links to every page', () => {
-  const links = (page) =>
-    [...readFileSync(page, 'utf8').matchAll(/\]\((?!https?:|#)([^)#\s]+)/g)].map(([, to]) => join(dirname(page), to));
-  expect(pages.flatMap(links).filter((path) => !existsSync(path))).toEqual([]);
-  expect(pages.filter((page) => page !== 'README.md' && !links('README.md').includes(page))).toEqual([]);
-});
+/** A page's relative links, as paths from the repository's root with their anchors. */
+const linksOf = (page: string) =>
+  [...withoutCode(page).matchAll(/(?:\]\(|src=")(?!https?:)([^)#"\s]*)(?:#([^)\s]+))?/g)].map(([, to, anchor]) => ({
+    page,
+    path: to ? join(dirname(page), to) : page,
+    anchor,
+  }));
 
-test('the errors page has one row for each code', () => {
-  const rows = [...readFileSync('docs/errors.md', 'utf8').matchAll(/^\| `(\w+)` \|/gm)].map(([, code]) => code);
-  expect(rows.toSorted()).toEqual(ERROR_CODES.toSorted());
-});
+const withoutCode = (page: string) => readFileSync(page, 'utf8').replace(/^```.*?^```$/gms, '');
 
-test('every test that SECURITY.md names exists', () => {
-  const named = [...readFileSync('SECURITY.md', 'utf8').matchAll(/`(test\/[^`]+)`: "([^"]+)"/g)];
-  expect(named.length).toBeGreaterThanOrEqual(12);
-  expect(named.filter(([, file, title]) => !readFileSync(file, 'utf8').includes(title)).map(([row]) => row)).toEqual(
-    [],
+/** As GitHub makes them from headings. */
+const anchorsOf = (page: string) =>
+  [...withoutCode(page).matchAll(/^#+ (.+)$/gm)].map(([, heading]) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
   );
+
+test('every relative link leads to a file and a heading', () => {
+  const examples = readdirSync('examples').map((name) => `examples/${name}/README.md`);
+  const links = [...pages, ...examples.filter(existsSync)].flatMap(linksOf);
+  expect(links.filter(({ anchor }) => anchor).length).toBeGreaterThan(20);
+  const broken = links.filter(({ path, anchor }) => !existsSync(path) || (anchor && !anchorsOf(path).includes(anchor)));
+  expect(broken).toEqual([]);
+});
+
+test('the README links to every page', () => {
+  const linked = linksOf('README.md').map(({ path }) => path);
+  expect(pages.filter((page) => page !== 'README.md' && !linked.includes(page))).toEqual([]);
+});
+
+test.each(GENERATED_PAGES)('$path says what the code does', (page) => {
+  expect(readFileSync(page.path, 'utf8'), 'Run `npm run docs`').toBe(renderPage(page));
+});
+
+test('SECURITY.md names tests for each promise, and they exist', () => {
+  const page = readFileSync('SECURITY.md', 'utf8');
+  const promises = [...page.matchAll(/^\*\*(P\d+)\.\*\* .+\n\n- `test\//gm)].map(([, number]) => number);
+  expect(promises).toEqual(Array.from({ length: 15 }, (_, index) => `P${index + 1}`));
+  const named = [...page.matchAll(/^- `(test\/[^`]+)`: (.+)$/gm)].flatMap(([, file, titles]) =>
+    [...titles.matchAll(/"([^"]+)"/g)].map(([, title]) => ({ file, title })),
+  );
+  expect(named.length).toBeGreaterThan(promises.length);
+  expect(named.filter(({ file, title }) => !readFileSync(file, 'utf8').includes(title))).toEqual([]);
 });

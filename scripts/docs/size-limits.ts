@@ -1,0 +1,70 @@
+import { readFileSync } from 'node:fs';
+import { BUNDLE_LIMITS } from '../../src/audit/limits.js';
+import { ARCHIVE_LIMITS } from '../../src/audit/period/format.js';
+
+const KB = 1024;
+const MB = 1024 * KB;
+
+/** Most limits are private to their module, so this reads a constant that is a number or a product from the source. */
+function constant(file: string, name: string): number {
+  const source = readFileSync(`src/${file}.ts`, 'utf8');
+  const product = new RegExp(`const ${name} = ([\\d_ *]+);`).exec(source)?.[1];
+  if (!product) throw new Error(`src/${file}.ts no longer has the number ${name}. Update scripts/docs/size-limits.ts.`);
+  return product.split('*').reduce((total, factor) => total * Number(factor.replaceAll('_', '')), 1);
+}
+
+const grouped = (value: number): string => value.toLocaleString('en-US');
+
+function inUnits(bytes: number): string {
+  if (bytes % MB === 0) return `${bytes / MB} MB`;
+  return bytes % 1000 === 0 ? `${grouped(bytes)} bytes` : `${bytes / KB} KB`;
+}
+
+const count = (file: string, name: string): string => grouped(constant(file, name));
+const size = (file: string, name: string): string => inUnits(constant(file, name));
+
+export function listSizeLimits(): string {
+  return `## Runs
+
+- Arguments: ${size('protocol/request', 'MAX_ARGUMENT_BYTES')} of JSON, ${count('protocol/json', 'MAX_JSON_DEPTH')} levels deep
+- \`context\` and \`metadata\`: ${size('protocol/request', 'MAX_CONTEXT_BYTES')} each
+- Facts: ${size('action/arguments', 'MAX_FACT_BYTES')}
+- A receipt: ${size('activities/support/invoke-tool', 'MAX_RECEIPT_BYTES')}; a larger one keeps only its \`reference\`
+- A reason: ${count('protocol/verdict', 'MAX_REASON_LENGTH')} characters
+- Approvals of a run: ${count('protocol/verdict', 'MAX_APPROVALS')}
+- Attempts of an operation: ${count('protocol/run-id', 'MAX_ATTEMPTS')}
+- Runs in \`listAll\` or the inbox's lists: ${count('client/list', 'MAX_LISTED_RUNS')}
+- Runs decided at once: ${count('client/decide-many', 'MAX_BULK_RUNS')}, or ${count('server/inbox/selection', 'MAX_SELECTED')} in the inbox
+- Freezes in force: ${count('ledger/freeze-register', 'MAX_FREEZES')}, and always one more for the whole workspace
+- Notifiers of a worker: ${count('worker/options', 'MAX_NOTIFIERS')}
+
+## Policies
+
+- A file: ${size('policy/yaml-source', 'MAX_FILE_BYTES')}
+- A rule: ${size('policy/rule', 'MAX_RULE_BYTES')}, ${count('policy/rule', 'MAX_ENTRIES')} entries and ${count('policy/limits', 'MAX_LIMITS')} limits
+- A condition: ${count('policy/rule', 'MAX_CONDITION_LENGTH')} characters, ${count('policy/cel/check', 'MAX_DEPTH')} levels deep
+- Judging one request: ${count('policy/cel/cost', 'MAX_STEPS')} steps; past that it is blocked
+
+## Servers
+
+- A request's body: ${size('server/api/json-body', 'MAX_BODY_BYTES')} in the HTTP API, ${size('adapters/mcp/http', 'MAX_BODY_BYTES')} in MCP, ${size('server/codec/codec-server', 'MAX_BODY_BYTES')} in the codec server
+- Service tokens: ${count('server/service-tokens', 'MAX_TOKENS')}
+- An inbox form: ${size('server/inbox/forms', 'MAX_FORM_BYTES')}, or ${size('server/inbox/proposals', 'MAX_PROPOSAL_BYTES')} for other arguments
+- Roles in a session: ${count('server/inbox/claims', 'MAX_ROLES')}
+
+## The evidence server
+
+- A request's body: ${size('core-server/http', 'MAX_BODY_BYTES')}, then 413
+- Appends that wait for one workspace: ${count('core-server/groups', 'MAX_WAITING')}, then 429
+- Requests in hand: ${count('core-server/http', 'MAX_REQUESTS_IN_FLIGHT')}, then 503
+- Large replies being sent: ${size('core-server/reply-memory', 'MAX_LARGE_BYTES')}, then 429
+- A decision that is read whole: ${count('core-server/ledger', 'MAX_DECISION_EVENTS')} events or ${size('core-server/ledger', 'MAX_DECISION_BYTES')}, then 413
+- Other runs' events between a bundle's first and last: ${count('core-server/bundle', 'MAX_WITNESSES')}, then 413
+- Signing keys: ${count('core-server/keys-folder', 'MAX_SIGNING_KEYS')}
+
+## Verification
+
+- A bundle: ${inUnits(BUNDLE_LIMITS.archiveBytes)}, ${BUNDLE_LIMITS.entries} files, and ${inUnits(BUNDLE_LIMITS.unpackedBytes)} unpacked
+- An archive: ${grouped(ARCHIVE_LIMITS.calls)} calls, and ${grouped(ARCHIVE_LIMITS.awaitedEvents)} events of runs that are open at one time
+- A provider's statement: ${size('audit/statement/table', 'MAX_STATEMENT_BYTES')} and ${count('audit/statement/table', 'MAX_ROWS')} rows`;
+}
