@@ -93,7 +93,7 @@ export class Appends {
       findWorkspace(db, workspaceId),
       trustedHead(db, keyring, workspaceId),
       ledger.storedUnder(db, workspaceId, keys),
-      Promise.all([...gated].map(async (id) => [id, await ledger.latest(db, id)] as const)),
+      Promise.all([...gated].map(async (id) => [id, await ledger.latest(db, { id, workspaceId })] as const)),
     ]);
     const byIdempotencyKey = new Map(known.map((event) => [event.row.idempotency_key, event]));
     return { workspace, key: keyring.active, head, byIdempotencyKey, milestones: new Map(milestones), drafts: [] };

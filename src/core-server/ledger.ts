@@ -35,8 +35,13 @@ export interface Decision extends DecisionHeader {
 type HeaderRow = Pick<EventRow, 'decision_id' | 'workspace_id' | 'privacy_mode' | 'occurred_at'>;
 const HEADER = 'decision_id, workspace_id, privacy_mode, occurred_at';
 
+/** Its workspace is part of a decision's name: a row of any other is in another chain, and was never checked with it. */
+type DecisionName = Pick<DecisionHeader, 'id' | 'workspaceId'>;
+// `|| ''` keeps the planner on the index of decisions.
+const OF_DECISION = "decision_id = ? AND workspace_id || '' = ?";
+
 type ListedRow = Pick<EventRow, 'seq' | 'event_id' | 'event_type' | 'privacy_mode'>;
-const LISTED = 'SELECT seq, event_id, event_type, privacy_mode FROM events WHERE decision_id = ?';
+const LISTED = `SELECT seq, event_id, event_type, privacy_mode FROM events WHERE ${OF_DECISION}`;
 
 function tooLong(limit: string): Reply {
   const message = `The decision is over ${limit}. Read it through the workspace's feed of events`;
@@ -78,35 +83,41 @@ export class Ledger {
 
   /** The decision with all of its events. */
   async load(header: DecisionHeader, reserve: Reserve): Promise<Decision> {
-    await this.#assertShort(header.id);
+    const { id, workspaceId } = header;
+    await this.#assertShort(header);
     const size = `SELECT sum(octet_length(payload) + ${ENVELOPE_BYTES} + coalesce(
       (SELECT octet_length(ciphertext) FROM payloads WHERE payloads.seq = events.seq), 0)) AS bytes
-      FROM events WHERE decision_id = ?`;
-    const [total] = await this.store.all<{ bytes: number }>(size, header.id);
+      FROM events WHERE ${OF_DECISION}`;
+    const [total] = await this.store.all<{ bytes: number }>(size, id, workspaceId);
     if ((total?.bytes ?? 0) > MAX_DECISION_BYTES) throw tooLong('64 MB');
     reserve(total?.bytes ?? 0);
-    const rows = await this.store.all<EventRow>('SELECT * FROM events WHERE decision_id = ? ORDER BY seq', header.id);
+    const rows = await this.store.all<EventRow>(
+      `SELECT * FROM events WHERE ${OF_DECISION} ORDER BY seq`,
+      id,
+      workspaceId,
+    );
     return { ...header, events: await this.#withPayloads(this.store, rows), eventCount: rows.length };
   }
 
   /** `null` past `MAX_DECISION_EVENTS`. */
-  async countEvents(decisionId: string): Promise<number | null> {
+  async countEvents({ id, workspaceId }: DecisionName): Promise<number | null> {
     const sql = `SELECT count(*) AS count
-      FROM (SELECT 1 FROM events WHERE decision_id = ? LIMIT ${MAX_DECISION_EVENTS + 1}) AS counted`;
-    const count = (await this.store.all<{ count: number }>(sql, decisionId))[0]?.count ?? 0;
+      FROM (SELECT 1 FROM events WHERE ${OF_DECISION} LIMIT ${MAX_DECISION_EVENTS + 1}) AS counted`;
+    const count = (await this.store.all<{ count: number }>(sql, id, workspaceId))[0]?.count ?? 0;
     return count > MAX_DECISION_EVENTS ? null : count;
   }
 
   /** Each event's ID and type, and whether the vault has its payload. It is never cut short, which could hide a claim. */
-  async listEvents(decisionId: string): Promise<Dict[]> {
-    await this.#assertShort(decisionId);
-    return this.#withPayloadStatus(await this.store.all<ListedRow>(`${LISTED} ORDER BY seq`, decisionId));
+  async listEvents(decision: DecisionName): Promise<Dict[]> {
+    await this.#assertShort(decision);
+    const sql = `${LISTED} ORDER BY seq`;
+    return this.#withPayloadStatus(await this.store.all<ListedRow>(sql, decision.id, decision.workspaceId));
   }
 
   /** As `listEvents`, for one event of a decision of any length. No index has event IDs, so it may read all its rows. */
-  async listEvent(decisionId: string, eventId: string): Promise<Dict[]> {
+  async listEvent({ id, workspaceId }: DecisionName, eventId: string): Promise<Dict[]> {
     const sql = `${LISTED} AND event_id = ? LIMIT 1`;
-    return this.#withPayloadStatus(await this.store.all<ListedRow>(sql, decisionId, eventId));
+    return this.#withPayloadStatus(await this.store.all<ListedRow>(sql, id, workspaceId, eventId));
   }
 
   /** The newest decisions, each with only the events that its summary needs. */
@@ -114,16 +125,16 @@ export class Ledger {
     const sql = `SELECT ${HEADER} FROM events
       WHERE workspace_id = ? AND event_type = 'decision_created' ORDER BY seq DESC LIMIT ?`;
     for (const header of (await this.store.all<HeaderRow>(sql, workspaceId, limit)).map(toHeader)) {
-      const events = await this.latest(this.store, header.id, SUMMARY_EVENTS);
-      yield { ...header, events, eventCount: await this.countEvents(header.id) };
+      const events = await this.latest(this.store, header, SUMMARY_EVENTS);
+      yield { ...header, events, eventCount: await this.countEvents(header) };
     }
   }
 
   /** A decision's newest event of each type, in the order of the chain. Its length does not matter to the cost. */
-  async latest(db: Db, decisionId: string, types = MILESTONES): Promise<StoredEvent[]> {
-    const newest = 'SELECT * FROM events WHERE decision_id = ? AND event_type = ? ORDER BY seq DESC LIMIT 1';
+  async latest(db: Db, { id, workspaceId }: DecisionName, types = MILESTONES): Promise<StoredEvent[]> {
+    const newest = `SELECT * FROM events WHERE ${OF_DECISION} AND event_type = ? ORDER BY seq DESC LIMIT 1`;
     const sql = `${types.map(() => `SELECT * FROM (${newest}) AS newest`).join(' UNION ALL ')} ORDER BY seq`;
-    return this.#withPayloads(db, await db.all<EventRow>(sql, ...types.flatMap((type) => [decisionId, type])));
+    return this.#withPayloads(db, await db.all<EventRow>(sql, ...types.flatMap((type) => [id, workspaceId, type])));
   }
 
   /** The events that hold any of these idempotency keys. */
@@ -155,8 +166,8 @@ export class Ledger {
     return { events, has_more: false };
   }
 
-  async #assertShort(decisionId: string): Promise<void> {
-    if ((await this.countEvents(decisionId)) === null) throw tooLong(`${MAX_DECISION_EVENTS} events`);
+  async #assertShort(decision: DecisionName): Promise<void> {
+    if ((await this.countEvents(decision)) === null) throw tooLong(`${MAX_DECISION_EVENTS} events`);
   }
 
   async #withPayloadStatus(rows: ListedRow[]): Promise<Dict[]> {

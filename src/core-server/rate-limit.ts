@@ -26,14 +26,24 @@ export class RateLimit {
 
   /** Counts a request and returns 0, or returns the seconds until one would be admitted. */
   admit(caller: string, now = performance.now()): number {
-    const times = this.#timesOf(sha256(caller));
+    const times = this.#timesOf(sha256(caller), now);
     while ((times[0] ?? now) <= now - WINDOW_MS) times.shift();
     if (times.length >= this.perMinute) return Math.ceil(((times[0] ?? now) + WINDOW_MS - now) / 1000);
     times.push(now);
     return 0;
   }
 
-  #timesOf(id: string): number[] {
+  /** How many callers it remembers. */
+  get size(): number {
+    return this.#admitted.size;
+  }
+
+  #timesOf(id: string, now: number): number[] {
+    // Otherwise each of the callers could leave a whole minute's times behind, for good.
+    for (const [idlest, times] of this.#admitted) {
+      if ((times.at(-1) ?? now) > now - WINDOW_MS) break;
+      this.#admitted.delete(idlest);
+    }
     const times = this.#admitted.get(id) ?? [];
     this.#admitted.delete(id);
     this.#admitted.set(id, times);

@@ -42,14 +42,14 @@ export function evidenceRoutes(core: Core): Routes {
     '/api/v1/decisions/:decision/verify': {
       GET: async (request) => {
         const { header } = await openDecision(core, request, 'read');
-        return chain.verify(header.workspaceId, await ledger.countEvents(header.id));
+        return chain.verify(header.workspaceId, await ledger.countEvents(header));
       },
     },
     '/api/v1/decisions/:decision/payload-status': {
       GET: async (request) => {
         const { event_id } = readFields(LISTING, request.query(), 'query');
         const { header } = await openDecision(core, request, 'read');
-        const events = await (event_id ? ledger.listEvent(header.id, event_id) : ledger.listEvents(header.id));
+        const events = await (event_id ? ledger.listEvent(header, event_id) : ledger.listEvents(header));
         return { decision_id: header.id, events };
       },
     },

@@ -55,7 +55,7 @@ test.each(['sqlite-1', 'sqlite-2'])('the stored folder %s opens, whole', async (
   await expectWhole(await startCore({ dir: projectWith(format).dir }));
 });
 
-testWithPostgres('the stored database postgresql-1 has the triggers of a new one, and opens, whole', async () => {
+testWithPostgres('the stored database postgresql-1 has the schema of a new one, and opens, whole', async () => {
   const database = await createDatabase();
   const input = readFileSync(fixture('postgresql-1/dump.sql'));
   execFileSync(postgresProgram('psql'), ['--set=ON_ERROR_STOP=1', '--no-psqlrc', database.ownerDatabaseUrl], { input });
@@ -63,8 +63,13 @@ testWithPostgres('the stored database postgresql-1 has the triggers of a new one
     startServer({ database, keysDir: projectWith('sqlite-1').dir }),
     startServer(),
   ]);
-  const triggers = 'SELECT pg_get_triggerdef(oid), pg_get_functiondef(tgfoid) FROM pg_trigger ORDER BY tgname';
-  expect(await stored.sql(triggers)).toEqual(await fresh.sql(triggers));
+  const schema = `SELECT pg_get_triggerdef(oid) AS definition FROM pg_trigger
+    UNION SELECT pg_get_functiondef(oid) FROM pg_proc WHERE pronamespace = 'guarded_core'::regnamespace
+    UNION SELECT indexdef FROM pg_indexes WHERE schemaname = 'guarded_core'
+    UNION SELECT concat_ws(' ', table_name, column_name, ordinal_position, data_type, collation_name, is_nullable,
+      column_default, identity_generation) FROM information_schema.columns WHERE table_schema = 'guarded_core'
+    ORDER BY 1`;
+  expect(await stored.sql(schema)).toEqual(await fresh.sql(schema));
   await expectWhole(stored);
 });
 

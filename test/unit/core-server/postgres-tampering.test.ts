@@ -50,6 +50,23 @@ test('each kind of change is noticed at the next check, and so is its repair', a
   }
 });
 
+test("a row of another workspace is no part of a decision, since that decision's chain does not cover it", async () => {
+  const server = await startServer();
+  const workspace = await openWorkspace(server);
+  const id = await workspace.create();
+  const paths = ['', '/verify', '/payload-status', '/payload-status?event_id=evt_forged'];
+  const read = () =>
+    Promise.all([
+      ...paths.map((path) => succeeded(workspace.get(`/decisions/${id}${path}`))),
+      succeeded(workspace.get(`/decisions?workspace_id=${workspace.id}`)),
+    ]);
+  const before = await read();
+  await server.sql(`CREATE TEMP TABLE copy AS SELECT * FROM events;
+    UPDATE copy SET seq = 1000, workspace_id = 'other', event_id = 'evt_forged', event_type = 'human_approved';
+    INSERT INTO events SELECT * FROM copy`);
+  expect(await read()).toEqual(before);
+});
+
 test('with triggers off, a sweep notices each kind of change, and its repair', async () => {
   const { server, sql, reasons, status } = await markedHistory();
   await sql(`${NO_TRIGGERS} ${CHANGES[0][1]}`);

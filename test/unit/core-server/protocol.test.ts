@@ -100,6 +100,9 @@ test('a flood of made-up keys pushes out the idlest caller, and not one that kee
     if (count === 100) limit.admit('busy', 0);
   }
   expect(waits()).toEqual([60, 0]);
+  expect(limit.size).toBe(MAX_CALLERS);
+  limit.admit('a minute later', 60_000);
+  expect(limit.size).toBe(1);
 });
 
 testOnBothStores("no route gives or changes a workspace's decision for another workspace's key", async (store) => {
