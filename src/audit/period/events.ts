@@ -7,8 +7,8 @@ export const contentSchema = wireEventSchema.omit({ seq: true, proof: true, sign
 
 /** An event that the evidence server has vouched for. */
 export interface ArchivedEvent extends VerifiedEvent {
-  /** Whether it was stored before the period. */
-  isEarlier: boolean;
+  /** Only an archive that was made from Temporal's list has events from after its period. */
+  stored: 'before' | 'within' | 'after';
   /** It orders the events of the period. */
   place: number;
 }
@@ -40,7 +40,7 @@ export function toEvent(content: z.infer<typeof contentSchema>, place: number): 
     payload: content.payload,
     // An archive has no signature for each event, so one of them cannot be carried elsewhere.
     text: '',
-    isEarlier: place < 0,
+    stored: place < 0 ? 'before' : 'within',
     place,
   };
 }

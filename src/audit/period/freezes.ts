@@ -23,7 +23,8 @@ interface Stretch {
 export class FreezeHistory {
   readonly #all: Stretch[] = [];
   #inForce: Stretch[] = [];
-  #lastEntry = 0;
+  /** When the last entry from before the period was stored. */
+  #earlierAtMs = Number.NEGATIVE_INFINITY;
 
   get freezes(): ArchivedFreeze[] {
     return this.#all.map(({ freeze }) => freeze);
@@ -31,8 +32,7 @@ export class FreezeHistory {
 
   add(entry: Entry, place: number): void {
     const { change, number, atMs, role } = entry;
-    if (number <= this.#lastEntry) return;
-    this.#lastEntry = number;
+    if (place < 0) this.#earlierAtMs = atMs;
     const { freezes } = freezesOf(entry);
     // Only a person lifts a freeze. A worker's entry that leaves one out does not.
     const lifted = this.#inForce.filter(
@@ -48,6 +48,13 @@ export class FreezeHistory {
       .map((freeze) => ({ freeze: { ...freeze }, entry: number, storedAtMs: atMs, from: place, until: Infinity }));
     this.#all.push(...added);
     this.#inForce = [...this.#inForce.filter((stretch) => !lifted.includes(stretch)), ...added];
+  }
+
+  /** Whether the entry sets a freeze that no entry so far has set, in the period or before it. */
+  isNewFreeze({ change }: Entry): boolean {
+    if (change.purpose !== 'freeze') return false;
+    const { id, at } = change.freeze;
+    return Date.parse(at) > this.#earlierAtMs && !this.#all.some(({ freeze }) => freeze.id === id);
   }
 
   /** For a run whose claim has this place in the chain. */

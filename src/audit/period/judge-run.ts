@@ -23,7 +23,8 @@ export function judgeRun(events: readonly ArchivedEvent[], trust: Trust, asOfMs:
   const record = audit.run && readRecord(events, trust);
   if (!audit.run || !record) return { problems: problemsOf(audit) };
 
-  const isInPeriod = (id: string | undefined): boolean => events.some((each) => each.id === id && !each.isEarlier);
+  const isInPeriod = (id: string | undefined): boolean =>
+    events.some((each) => each.id === id && each.stored === 'within');
   const { agent = null, authority = null, model = null, proposed_action } = record.created.payload as JsonObject;
   const run: ArchivedRun = {
     // A call that has had no result by the end of the period is ambiguous, though no event says so.

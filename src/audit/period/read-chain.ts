@@ -133,6 +133,11 @@ class Page {
       else if (event.type !== 'decision_created') throw this.#withoutItsStart(place);
       else decisions.set(decisionId, [event]);
     }
+    // A register that was moved whole to a page that does not name it would pass for some other decision.
+    for (const events of decisions.values()) {
+      const { place } = events.at(-1) as ArchivedEvent;
+      if (place < this.#start) throw missing(place);
+    }
     const progress = { done: chain.length, total: chain.period.events };
     return {
       registers: [...registers.values()],

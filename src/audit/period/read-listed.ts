@@ -39,7 +39,7 @@ export async function* readListed(
     }
     seen.add(decision_id);
     signerKeyIds.add(signer.key_id);
-    const events = readEvents(bundle, line, Date.parse(scope.since));
+    const events = readEvents(bundle, line, scope);
     yield {
       registers: [],
       decisions: [events],
@@ -65,11 +65,15 @@ function checkFileList({ attestation, events }: BundleLine, { number }: Line, pi
   throw new BundleFault('EVENT_ALTERED', `An event on line ${number} was changed, added or removed.`);
 }
 
-function readEvents({ events }: BundleLine, { number }: Line, sinceMs: number): ArchivedEvent[] {
+function readEvents({ events }: BundleLine, { number }: Line, { since, until }: Scope): ArchivedEvent[] {
   const utf8 = new TextEncoder();
   return events
     .split('\n')
     .filter((text) => text !== '')
     .map((text) => parseLine({ number, bytes: utf8.encode(text) }, contentSchema))
-    .map((content) => toEvent(content, Date.parse(content.occurred_at) - sinceMs));
+    .map((content) => {
+      const atMs = Date.parse(content.occurred_at);
+      const event = toEvent(content, atMs - Date.parse(since));
+      return atMs < Date.parse(until) ? event : { ...event, stored: 'after' };
+    });
 }

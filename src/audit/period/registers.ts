@@ -42,16 +42,16 @@ export class Registers {
     for (const event of events) {
       const place = placeOf(event);
       const entry = place && readEntry(event, { register: name, number: place.number }, this.trust);
-      if (event.isEarlier) {
+      if (event.stored === 'before') {
         if (typeof entry === 'object') this.#startFrom(followed, entry, event.place);
         else report('CANNOT_TELL', `No trusted entry shows the state of ${what} before the period.`);
         continue;
       }
       const { head } = followed;
       // Junk changes nothing, and anyone can copy an old entry.
-      if (!place || !entry || (typeof entry === 'object' && entry.number <= head.number)) continue;
+      if (!place || !entry || (typeof entry === 'object' && this.#isCopy(entry, head))) continue;
       const before = { ...head, number: place.number - 1 };
-      // An untrusted entry may have held no key, and then no worker has seen it.
+      // An untrusted entry may lack its number's idempotency key. No worker has then seen it, so the next one skips it.
       const afterFault = head.fault && advance(before, event, this.trust);
       const { fault } =
         afterFault && !afterFault.fault ? afterFault : advance({ ...before, fault: undefined }, event, this.trust);
@@ -71,6 +71,11 @@ export class Registers {
     }
     if (hasMore) this.#followed.set(name, followed);
     else this.#followed.delete(name);
+  }
+
+  /** A low number is not enough: a worker could sign an entry with a high one, to hide the freezes that follow. */
+  #isCopy(entry: Entry, head: Head): boolean {
+    return entry.number <= head.number && !this.freezes.isNewFreeze(entry);
   }
 
   /** How an earlier entry came about is for the archive of its own period to check. */

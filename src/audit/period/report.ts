@@ -5,7 +5,10 @@ import type { Verdict } from '../../protocol/verdict.js';
 import type { Audit } from '../audit.js';
 import type { BundleFailure } from '../findings.js';
 
-/** One run of an archive, as of the period's end. It is plain JSON, and its text is as it was signed. */
+/**
+ * One run of an archive, as of the period's end, or as of the export if the archive was made from Temporal's list.
+ * It is plain JSON, and its text is as it was signed.
+ */
 export interface ArchivedRun extends Pick<Audit, 'finding' | 'objection'> {
   /** Its ID, action, operation, agent, tenant, policy version, votes, status, limits, claim, receipt, outcome and times. */
   state: RunState;

@@ -231,6 +231,39 @@ test.each([
   expect((await verifyArchive(archive, keys)).audit.findings).toMatchObject([{ code }]);
 });
 
+test.each([
+  ['in the period', '2026-03-02'],
+  ['before the period', '2026-02-02'],
+])("a worker's entry under a far higher number %s does not make a later freeze pass for a copy", async (_, at) => {
+  const { archive, keys } = await makeArchive((history) => {
+    const freezes = new PastFreezes(history).freeze('2026-01-01', 'first').thaw('2026-01-02', 'first');
+    const { last } = freezes;
+    const decoy = { id: 'decoy', action: 'payout', source: 'breaker', reason: 'Errors.', at } as const;
+    freezes.append(at, withFreeze(last, decoy), 'execution', { number: 1000 });
+    // Readers go from one number to the next, so none of them sees it.
+    freezes.last = last;
+    freezes.freeze('2026-03-05', 'second').thaw('2026-03-15', 'second');
+    history.run('refund:frozen', { at: '2026-03-10' }).claim({ freezeEntry: 2 });
+    history.run('refund:thawed', { at: '2026-03-20' }).claim({ freezeEntry: 4 });
+  });
+  expect((await verifyArchive(archive, keys)).audit.findings).toMatchObject([
+    { code: 'REGISTER_BROKEN' },
+    { code: 'CALL_UNDER_FREEZE', runId: 'refund:frozen' },
+  ]);
+});
+
+test('copies of freezes that were lifted, before the period or in it, freeze nothing', async () => {
+  const { archive, keys } = await makeArchive((history) => {
+    const freezes = new PastFreezes(history).freeze('2026-02-01', 'first').thaw('2026-02-02', 'first');
+    freezes.freeze('2026-03-01', 'second').thaw('2026-03-02', 'second');
+    for (const entry of history.events.slice(1)) {
+      history.add({ ...entry, atMs: Date.parse('2026-03-03'), key: undefined });
+    }
+    history.run('refund:1', { at: '2026-03-10' }).claim({ freezeEntry: 4 });
+  });
+  expect((await verifyArchive(archive, keys)).audit.findings).toEqual([]);
+});
+
 test("another program's decision is counted, and one too long to judge is a finding and stops no export", async () => {
   const { archive, keys } = await makeArchive((history) => {
     history.add({

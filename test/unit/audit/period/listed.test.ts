@@ -44,6 +44,18 @@ test('removing, adding or changing any one event of a run is reported, as is a r
   expect(await check(lines.with(2, lines[1]))).toBe('EVENT_ALTERED');
 });
 
+test('a call after the end of the period is not one of the period, though its run is given whole', async () => {
+  const [header, ...bundles] = gunzipSync(sample('listed.jsonl.gz')).toString().trimEnd().split('\n');
+  const keys = { publicKey: `${sample('core.pem')}`, trustedKeys: JSON.parse(`${sample('trusted-keys.json')}`) };
+  const audit = async (first: string) => (await verifyArchive(Buffer.from([first, ...bundles].join('\n')), keys)).audit;
+  const { state } = (await audit(header)).runs.find((run) => run.requestedInPeriod && run.calledInPeriod);
+  const { runs } = await audit(header.replace(/"until":"[^"]+"/, `"until":"${state.claim.at}"`));
+  expect(runs.find((run) => run.state.id === state.id)).toMatchObject({
+    requestedInPeriod: true,
+    calledInPeriod: false,
+  });
+});
+
 testWithCoreData(
   "each of LoopGrid Core's genuine bundles goes into an archive, and a legacy one is refused",
   async () => {

@@ -1,8 +1,9 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { verifyArchive } from 'guarded-actions/evidence';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { sha256 } from '../../../../src/evidence/hashes.js';
 import { startWithHistory } from '../../../support/archive.js';
+import { PastFreezes } from '../../../support/past-registers.js';
 import { march } from './march.js';
 
 let past: Awaited<ReturnType<typeof startWithHistory>>;
@@ -69,6 +70,21 @@ describe('in the file', () => {
     );
     expect(pageIndexes().some((page) => first < page && page < second)).toBe(true);
     expect(await check(lines.toSpliced(second, 0, lines[first]).toSpliced(first, 1))).toBe('EVENT_MISSING');
+  });
+
+  test('the freezes cannot be moved whole to a later page, where they would pass for some other decision', async () => {
+    let freezes: PastFreezes;
+    const frozen = await startWithHistory((history) => {
+      freezes = new PastFreezes(history).freeze('2026-03-01T10:00:00Z', 'frz');
+      history.run('refund:frozen', { at: '2026-03-02' }).execute('re');
+    });
+    onTestFinished(() => frozen.close());
+    const file = await frozen.lines(2);
+    const isOfFreezes = (line: string) => isEvent(line) && JSON.parse(line).decision_id === freezes.decisionId;
+    const moved = [...file.filter((line) => !isOfFreezes(line)), ...file.filter(isOfFreezes)];
+    const verify = (each: string[]) => verifyArchive(Buffer.from(each.join('\n')), frozen.keys);
+    expect((await verify(file)).audit.findings).toMatchObject([{ code: 'CALL_UNDER_FREEZE' }]);
+    expect((await verify(moved)).failures).toMatchObject([{ code: 'EVENT_MISSING' }]);
   });
 
   test('removing a whole run, a whole page or the end is reported', async () => {
