@@ -20,13 +20,14 @@ import {
   ToolDeclined,
 } from '../src/index.js';
 import { startLocalStack } from '../src/local/index.js';
-import { createWorker, type WorkerTuning } from '../src/worker/index.js';
+import { createWorker, type Notifier, type WorkerOptions } from '../src/worker/index.js';
 
 const inRepository = (path: string): URL => new URL(`../${path}`, import.meta.url);
 const readJson = (path: string) => JSON.parse(readFileSync(inRepository(path), 'utf8'));
 const payloadKeys = readJson('test/fixtures/histories/test-only-payload-keys.json');
 const folder = inRepository('test/fixtures/histories/unreleased/');
 
+const WHEN_OVER = ['block', 'wait', 'review'] as const;
 const contract = {
   description: 'Refund a charge',
   args: z.object({ amount: z.number(), mode: z.string() }),
@@ -37,6 +38,8 @@ const actions = [
   defineAction({ ...contract, name: 'refund' }),
   defineAction({ ...contract, name: 'brief', review: { timeout: '3 seconds' } }),
   defineAction({ ...contract, name: 'screened', policy: 'screening' }),
+  defineAction({ ...contract, name: 'reminded', review: { timeout: '20 seconds' } }),
+  ...WHEN_OVER.map((over) => defineAction({ ...contract, name: `limited_${over}`, policy: `limited_${over}` })),
 ].map((action) =>
   action.implement({
     timeout: '1 second',
@@ -59,6 +62,17 @@ const actions = [
 const policies: Policy[] = [
   { id: 'refunds', version: '1', rule: { type: 'amount_threshold', auto_approve_max: 100, hard_limit: 1000 } },
   { id: 'screening', version: '1', rule: { type: 'external', timeout: '1 hour' } },
+  ...WHEN_OVER.map(
+    (over): Policy => ({
+      id: `limited_${over}`,
+      version: '1',
+      rule: {
+        type: 'amount_threshold',
+        auto_approve_max: 100,
+        limits: [{ id: 'total', amount: 'facts.amount', max: 15, over }],
+      },
+    }),
+  ),
 ];
 
 const stack = await startLocalStack({ actions, policies, worker: false });
@@ -70,7 +84,7 @@ const workerConnection = await NativeConnection.connect({ address: stack.tempora
 const histories = new Map<string, Buffer>();
 const stops: Array<() => Promise<void>> = [];
 
-async function deploy(taskQueue: string, tuning: WorkerTuning) {
+async function deploy(taskQueue: string, tuning: Partial<WorkerOptions>) {
   const keys = { core, payloadKeys, executionKey, trustedKeys };
   const worker = await createWorker({
     ...keys,
@@ -129,12 +143,28 @@ async function save(
   if (text.includes(`@${hostname()}`) || text.includes(inRepository('').pathname)) {
     throw new Error(`The history ${name} names this machine.`);
   }
+  const ending = /^(executed|declined|blocked|expired|refused|rejected|cancelled)/.exec(name)?.[0];
+  if (ending && (await new GuardedClient({ connection, payloadKeys }).get(workflowId).status()).status !== ending) {
+    throw new Error(`The run of the history ${name} is not ${ending}.`);
+  }
   histories.set(name, gzipSync(text));
 }
 
 try {
   const quick = { claimWindow: '3 seconds', coolingOff: 1, poll: { first: '1 second', max: '2 seconds' } };
-  const { client, start } = await deploy('guarded-actions', { ...quick, onTransition: () => {} });
+  const reminded = new Set<string>();
+  const notifier: Notifier = {
+    id: 'chat',
+    statuses: ['awaiting_review'],
+    remindBefore: '10 seconds',
+    deliver: ({ state, reminder }) => void (reminder && reminded.add(state.id)),
+    alert: () => {},
+  };
+  const { client, start } = await deploy('guarded-actions', {
+    ...quick,
+    onTransition: () => {},
+    notifiers: [notifier],
+  });
   const reviews = new ReviewClient({ client, core, reviewKey, trustedKeys });
   const engine = new PolicyClient({ client, core, policyKey, trustedKeys });
   const reviewer = { id: 'reviewer-1', authenticatedBy: 'sso' };
@@ -156,16 +186,17 @@ try {
     request: Parameters<typeof start>,
     wait: RunState['status'],
     settle: (run: Run, state: RunState) => Promise<unknown>,
+    waitName = wait.replace('awaiting_', 'for-'),
   ) => {
     const run = await start(...request);
     const state = await reaches(run, wait);
-    await save(`waiting-${wait.replace('awaiting_', 'for-')}`, run.id, { isOpen: true });
+    await save(`waiting-${waitName}`, run.id, { isOpen: true });
     await settle(run, state);
     await save(request[0], run.id);
   };
-  await attended(['executed-after-review', 500], 'awaiting_review', ({ id }, { argsDigest }) =>
-    reviews.approve(id, { reviewer, argsDigest }),
-  );
+  const approve = async (run: Run) =>
+    reviews.approve(run.id, { reviewer, argsDigest: (await run.status()).argsDigest });
+  await attended(['executed-after-review', 500], 'awaiting_review', approve);
   await attended(['rejected', 500], 'awaiting_review', async ({ id }) => {
     const handle = client.temporal.workflow.getHandle(id);
     await handle.signal('watch', { workflowId: 'watcher-1' });
@@ -184,6 +215,45 @@ try {
     await reviews.resolve(run.id, { reviewer, resolution: 'done', reference: 're_1' });
   });
 
+  await reviews.resolve('refund:declined-by-people', { reviewer, resolution: 'done', reference: 're_1' });
+  await reaches(client.get('refund:declined-by-people'), 'executed');
+  await save('late-find', 'refund:declined-by-people');
+
+  const mistaken = await start('corrected', 500);
+  await reaches(mistaken, 'awaiting_review');
+  const correction = await reviews.correct(actions[0], mistaken.id, { reviewer, args: { amount: 400, mode: 'ok' } });
+  await save('corrected', mistaken.id);
+  const { argsDigest } = await reaches(client.get(correction.id), 'awaiting_review');
+  await reviews.approve(correction.id, { reviewer: { ...reviewer, id: 'reviewer-2' }, argsDigest });
+  await save('executed-correction', correction.id);
+
+  await attended(
+    ['executed-after-reminder', 500, 'ok', 'reminded'],
+    'awaiting_review',
+    async (run) => {
+      await until(async () => reminded.has(run.id));
+      await approve(run);
+    },
+    'for-reminder',
+  );
+
+  const reason = 'Recording';
+  const freeze = await reviews.freeze({ reviewer, reason, action: 'refund' });
+  await attended(['executed-after-thaw', 10], 'held', () => reviews.thaw(freeze.id, { reviewer, reason }), 'frozen');
+  await save('alert', (await find("WorkflowType = 'guardedAlert'")).workflowId ?? '');
+
+  for (const over of WHEN_OVER)
+    await save('executed-within-limit', (await start('first', 10, 'ok', `limited_${over}`)).id);
+  await save('blocked-over-limit', (await start('second', 10, 'ok', 'limited_block')).id);
+  const makeRoom = () => reviews.correctLimit({ reviewer, reason, policy: 'limited_wait', limit: 'total', used: 0 });
+  await attended(['executed-after-room', 10, 'ok', 'limited_wait'], 'held', makeRoom, 'for-room');
+  await attended(
+    ['executed-over-limit', 10, 'ok', 'limited_review'],
+    'awaiting_review',
+    ({ id }, { argsDigest }) => reviews.approve(id, { reviewer, argsDigest, overLimits: ['total'] }),
+    'for-review-over-limit',
+  );
+
   await client.reportOutcome('refund:executed', { observer: 'webhook', reference: 're_1', outcome: 'failed' });
   await save('amendment', 'refund:executed');
   await save('outcome-report', (await find("WorkflowType = 'guardedOutcomeReport'")).workflowId ?? '');
@@ -193,7 +263,7 @@ try {
   const long = await scaled.start('long-wait', 500);
   const first = await find(`WorkflowId = '${long.id}' AND ExecutionStatus = 'ContinuedAsNew'`);
   await save('continued-as-new', long.id, { runId: first.runId ?? undefined });
-  await reviews.approve(long.id, { reviewer, argsDigest: (await long.status()).argsDigest });
+  await approve(long);
   await save('executed-after-continuing', long.id);
 
   await save('witness', `guarded-witness/${workspaceId}`, { isOpen: true });
