@@ -82,6 +82,7 @@ export function evidenceState(record: DecisionRecord, nowMs: number): RunState {
             approvedBy,
             overLimit: overLimit?.statement.limit.id,
             overLimits: overLimits.length > 0 ? overLimits : undefined,
+            limitVoters: overLimits[0] ? votersFor(overLimitsOf(record).map((one) => one.statement.review)) : undefined,
           },
     limits: limitUsesOf(record),
     ...(standing ? claimedState(record, standing) : closedState(record)),

@@ -1,5 +1,6 @@
 // An operation's next steps, as commands that work as they are printed.
 
+import { rolesOf } from '../client/eligibility.js';
 import type { GuardedClient } from '../client/guarded-client.js';
 import type { NextStep } from '../client/next-steps.js';
 import type { Freeze } from '../protocol/freeze.js';
@@ -37,9 +38,11 @@ export function nextLines(steps: NextStep[], printing: Printing): string[] {
 
 function adviceOn({ do: step, run }: NextStep, { context, client, argumentsShownOf }: Printing): Advice[] {
   const { id, claim, receipt } = run;
+  const roles = rolesOf(votersOf(run));
   const guarded = (command: string, ...words: string[]): string =>
     ['guarded', command, shellWord(id), ...connectionWords(context), ...words].join(' ');
-  const vote = (command: string, ...words: string[]): string => guarded(command, ...voterWords(context, run), ...words);
+  const vote = (command: string, ...words: string[]): string =>
+    guarded(command, ...voterWords(context, roles), ...words);
   const seeTotals: Advice = [
     'To see the total now (--set corrects it)',
     ['guarded limits --run', shellWord(id), ...connectionWords(context)].join(' '),
@@ -48,9 +51,13 @@ function adviceOn({ do: step, run }: NextStep, { context, client, argumentsShown
     case 'review': {
       const overLimits = (run.review?.overLimits ?? []).flatMap((limit) => ['--over-limit', limit]);
       const digest = argumentsShownOf === id && run.argsDigest ? ['--digest', run.argsDigest, ...overLimits] : [];
+      const approver = voterWords(context, [...roles, ...rolesOf(run.review?.limitVoters)]);
       const who = run.review?.approvedBy.length ? 'For another person to approve it' : 'To approve it';
       return [
-        [overLimits.length > 0 ? `${who}, which lets it go over the limit` : who, vote('approve', ...digest)],
+        [
+          overLimits.length > 0 ? `${who}, which lets it go over the limit` : who,
+          guarded('approve', ...approver, ...digest),
+        ],
         ['To reject it', vote('reject')],
       ];
     }
@@ -104,7 +111,7 @@ function adviceOn({ do: step, run }: NextStep, { context, client, argumentsShown
 
 /** It asks for the reason, which a placeholder would only get recorded as. */
 export function thawCommand(context: Context, { id }: Freeze): string {
-  return ['guarded thaw', shellWord(id), ...connectionWords(context), ...voterWords(context, {})].join(' ');
+  return ['guarded thaw', shellWord(id), ...connectionWords(context), ...voterWords(context, [])].join(' ');
 }
 
 function whoMaySayNotDone(run: RunState): string {
@@ -125,10 +132,9 @@ function whenToSupersede({ status, code }: RunState): string {
 }
 
 /** The shell names whoever runs the command, so a line that is passed to a colleague votes in their name. */
-function voterWords(context: Context, run: Pick<RunState, 'claim' | 'review'>): string[] {
-  const { role = [], otherRoles = [] } = votersOf(run) ?? {};
+function voterWords(context: Context, roles: string[]): string[] {
   const reviewer = context.variable('GUARDED_REVIEWER') ? [] : ['--reviewer', '"$(whoami)"'];
-  return [...reviewer, ...otherRoles.concat(role).flatMap((name) => ['--role', shellWord(name)])];
+  return [...reviewer, ...[...new Set(roles)].flatMap((name) => ['--role', shellWord(name)])];
 }
 
 function connectionWords({ flags }: Context, only = Object.keys(CONNECTION_FLAGS)): string[] {

@@ -4,7 +4,7 @@ import { isWorthTelling, type Operation, storyOf } from '../client/operation.js'
 import { formatAmount } from '../protocol/amount.js';
 import type { RunDetails, RunState, Vote } from '../protocol/state.js';
 import { relativeText } from '../protocol/time-text.js';
-import { causeInWords, DECLINE_WORDS, OUTCOME_WORDS, policyInWords } from '../protocol/wording.js';
+import { causeInWords, DECLINE_WORDS, OUTCOME_WORDS, policyInWords, requirementInWords } from '../protocol/wording.js';
 import { stopFields } from './stop-text.js';
 import { fields, jsonLines, table } from './terminal.js';
 
@@ -62,6 +62,7 @@ function stateFields(state: RunState, operation?: Operation): Record<string, str
     Policy: policy && `${policy.id} version ${policy.version}: ${why}`,
     ...stopFields(state),
     Approvals: review && reviewText(review),
+    'Over a limit needs': review?.limitVoters && !review.overLimit ? requirementInWords(review.limitVoters) : undefined,
     'Rejected by': rejectedBy && voteText({ ...rejectedBy, reason: undefined }),
     'Also rejected by': state.alsoRejectedBy?.map(voteText).join('; '),
     Expires:

@@ -101,7 +101,7 @@ export function assertMaySee(reader: Reader, { id, actingFor }: RunState): void 
   if (!maySee(parseOrThrow(readerSchema, reader, 'INVALID_REQUEST', 'The reviewer'), actingFor)) throw otherTenant(id);
 }
 
-export function otherTenant(runId: string): GuardedError {
+function otherTenant(runId: string): GuardedError {
   return new GuardedError('FORBIDDEN', `Run ${runId} is for a tenant that is not in the reviewer's actingFor.`);
 }
 

@@ -1,15 +1,14 @@
 // Why a run is left out of a decision in bulk. A preview asks this, and so does the decision itself, afresh.
 // The evidence is checked again when each decision is stored, and that is what counts.
 
-import { isSamePerson, whyBarred } from '../authority/quorum.js';
-import { maySee } from '../authority/tenants.js';
-import { type ErrorCode, GuardedError, hasCode } from '../protocol/errors.js';
+import { GuardedError } from '../protocol/errors.js';
 import type { Reviewer } from '../protocol/request.js';
 import { isFinal, type RunState, votersOf } from '../protocol/state.js';
+import { hasVoted, mayReject, type Refusal, whyCannotVote, whyLacksRole } from './eligibility.js';
 import type { GuardedClient } from './guarded-client.js';
 import { readOperation } from './operation.js';
 import type { ReviewClient } from './review-client.js';
-import { includes } from './votes.js';
+import { readVisibleState } from './visible-state.js';
 
 export const BULK_DECISIONS = ['approve', 'reject', 'cancel', 'done', 'not_done', 'supersede'] as const;
 export type BulkDecision = (typeof BULK_DECISIONS)[number];
@@ -21,27 +20,15 @@ export interface Decider {
   reviews?: ReviewClient;
 }
 
-type Refusal = [code: ErrorCode, message: string];
+const refusal = (code: Refusal['code'], message: string): Refusal => ({ code, message });
 
 /** The run's state now. It throws unless the decision can be made on it. */
 export async function readIfFit(client: GuardedClient, runId: string, decider: Decider): Promise<RunState> {
-  const state = await readVisible(client, runId, decider.reviewer);
-  const refusal =
-    whyUnfit(state, decider) ?? (decider.decision === 'supersede' && (await whyNoSuccessor(client, state)));
-  if (refusal) throw new GuardedError(...refusal);
+  const state = await readVisibleState(client, runId, decider.reviewer);
+  const unfit = whyUnfit(state, decider) ?? (decider.decision === 'supersede' && (await whyNoSuccessor(client, state)));
+  if (unfit) throw new GuardedError(unfit.code, unfit.message);
   if (decider.decision === 'approve') await decider.reviews?.assertPolicyIsCurrent(state);
   return state;
-}
-
-/** To a reviewer who is limited to some tenants, the runs of the others do not exist. */
-async function readVisible(client: GuardedClient, runId: string, reviewer: Reviewer | undefined): Promise<RunState> {
-  const run = client.get(runId);
-  if (reviewer?.actingFor === undefined) return run.status();
-  const state = await run.status().catch((error: unknown) => {
-    if (!(error instanceof GuardedError) || hasCode(error, 'TEMPORAL_UNAVAILABLE')) throw error;
-  });
-  if (state && maySee(reviewer, state.actingFor)) return state;
-  throw new GuardedError('RUN_NOT_FOUND', 'There is no such run among those that you may see.');
 }
 
 function whyUnfit(state: RunState, { decision, reviewer }: Decider): Refusal | undefined {
@@ -52,42 +39,42 @@ function whyWrongStatus({ status, claim, review }: RunState, decision: BulkDecis
   const now = `It is ${status.replace('_', ' ')}`;
   if (decision === 'supersede') {
     if (isFinal(status) && status !== 'executed') return undefined;
-    return ['NOT_SUPERSEDABLE', `${now}, and must have ended without an effect.`];
+    return refusal('NOT_SUPERSEDABLE', `${now}, and must have ended without an effect.`);
   }
   if (decision === 'done' || decision === 'not_done') {
-    if (status !== 'ambiguous') return ['NOT_AMBIGUOUS', `${now}, so there is nothing to resolve.`];
+    if (status !== 'ambiguous') return refusal('NOT_AMBIGUOUS', `${now}, so there is nothing to resolve.`);
     if (decision === 'done' || Date.now() >= Date.parse(claim?.resolvableAt ?? '')) return undefined;
-    return ['COOLING_OFF', `A frozen worker could still make the call. "Not done" counts from ${claim?.resolvableAt}.`];
+    return refusal(
+      'COOLING_OFF',
+      `A frozen worker could still make the call. "Not done" counts from ${claim?.resolvableAt}.`,
+    );
   }
-  if (claim) return ['ALREADY_CLAIMED', `${now}: its call has been claimed.`];
-  if (isFinal(status)) return ['ALREADY_ENDED', `It has ended as ${status}.`];
+  if (claim) return refusal('ALREADY_CLAIMED', `${now}: its call has been claimed.`);
+  if (isFinal(status)) return refusal('ALREADY_ENDED', `It has ended as ${status}.`);
   if (decision !== 'approve') return undefined;
-  if (status !== 'awaiting_review') return ['NOT_WAITING', `${now}, and does not wait for review.`];
+  if (status !== 'awaiting_review') return refusal('NOT_WAITING', `${now}, and does not wait for review.`);
   // Going over a limit is an exception, which someone must grant with the limit's total before them.
-  if (review?.overLimit) return ['BULK_EXCLUDED', `It is over the limit ${review.overLimit}. Approve it by itself.`];
+  if (review?.overLimits)
+    return refusal('BULK_EXCLUDED', `It is over limit ${review.overLimits.join(' and ')}. Approve it by itself.`);
   return review?.excludeBulk
-    ? ['BULK_EXCLUDED', 'Its policy forbids approval in bulk. Approve it by itself.']
+    ? refusal('BULK_EXCLUDED', 'Its policy forbids approval in bulk. Approve it by itself.')
     : undefined;
 }
 
 export function whyWrongPerson(state: RunState, decision: BulkDecision, reviewer: Reviewer): Refusal | undefined {
-  const { review, claim, requestedBy, earlierRequesters = [] } = state;
-  // The requester may always withdraw a request.
-  if ((decision === 'reject' || decision === 'cancel') && isSamePerson(reviewer.id, requestedBy?.id)) return undefined;
-  const barred = decision === 'supersede' ? [] : earlierRequesters.concat(requestedBy?.id ?? []);
-  const voters = votersOf(state);
-  const code = voters && whyBarred(reviewer, voters, barred);
-  if (code === 'ROLE_REQUIRED') return [code, `It needs the role ${voters?.role}.`];
-  if (code) return [code, 'You requested it or an earlier attempt, so other people must decide it.'];
-  const votes = decision === 'approve' ? review?.approvedBy : decision === 'not_done' ? claim?.notDoneBy : [];
-  return includes(votes, reviewer) ? ['ALREADY_VOTED', 'Your vote is counted. It waits for someone else.'] : undefined;
+  if (decision === 'supersede') return whyLacksRole(reviewer, votersOf(state));
+  if ((decision === 'reject' || decision === 'cancel') && mayReject(reviewer, state)) return undefined;
+  const votes =
+    decision === 'approve' ? state.review?.approvedBy : decision === 'not_done' ? state.claim?.notDoneBy : [];
+  if (hasVoted(reviewer, votes)) return refusal('ALREADY_VOTED', 'Your vote is counted. It waits for someone else.');
+  return whyCannotVote(reviewer, state);
 }
 
 async function whyNoSuccessor({ temporal }: GuardedClient, state: RunState): Promise<Refusal | undefined> {
   const operation = await readOperation(temporal, state);
   const latest = operation.attempts.at(-1);
-  if (latest?.id !== state.id) return ['NOT_SUPERSEDABLE', `It has a later attempt, ${latest?.id}.`];
+  if (latest?.id !== state.id) return refusal('NOT_SUPERSEDABLE', `It has a later attempt, ${latest?.id}.`);
   return operation.status === 'not_done'
     ? undefined
-    : ['NOT_SUPERSEDABLE', 'An earlier attempt had its effect, or may have.'];
+    : refusal('NOT_SUPERSEDABLE', 'An earlier attempt had its effect, or may have.');
 }

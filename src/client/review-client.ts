@@ -20,17 +20,11 @@ import {
 } from './controls.js';
 import { type CorrectionPreview, Corrections, type CorrectOptions } from './correction.js';
 import { type DecideManyOptions, decideMany } from './decide-many.js';
+import { hasVoted } from './eligibility.js';
 import type { GuardedClient } from './guarded-client.js';
 import { announceRejection, assertMayReject, recordRejection } from './rejection.js';
 import { type ResolveOptions, resolveRun } from './resolve.js';
-import {
-  assertEligible,
-  includes,
-  overLimitEventsFor,
-  type RejectOptions,
-  refuseSecondVote,
-  rejectSchema,
-} from './votes.js';
+import { assertEligible, overLimitEventsFor, type RejectOptions, refuseSecondVote, rejectSchema } from './votes.js';
 
 export type { RejectOptions, ResolveOptions };
 
@@ -86,7 +80,7 @@ export class ReviewClient {
     } = parseOrThrow(approveSchema, options, 'INVALID_REQUEST', 'The approval');
     const { log, reviewer } = await this.#attester.loadFor(runId, vote);
     const { status, review } = evidenceState(log.record, Date.now());
-    if (includes(review?.approvedBy, reviewer) && !log.record.close)
+    if (hasVoted(reviewer, review?.approvedBy) && !log.record.close)
       await refuseSecondVote(this.#attester, log, 'review');
     assertUndecided(log);
     const policyDigest = log.record.attested('rule')[0]?.statement.policy.digest;
@@ -96,7 +90,7 @@ export class ReviewClient {
     const overLimits = overLimitEventsFor(log, shown);
     const event = await log.store({ purpose: 'approval', policyDigest, reviewer, reason, overLimits, bulk });
     const isTakenIn = (state: RunState): boolean =>
-      includes(state.review?.approvedBy, reviewer) ||
+      hasVoted(reviewer, state.review?.approvedBy) ||
       state.review?.overLimit !== review?.overLimit ||
       state.claim !== undefined;
     return this.#attester.announce(log, 'review', event, isTakenIn);

@@ -2,13 +2,12 @@
 
 import { z } from 'zod';
 import { reasonSchema, scopedReviewerSchema } from '../action/schemas.js';
-import { isSamePerson, whyBarred } from '../authority/quorum.js';
+import { whyBarred } from '../authority/quorum.js';
 import { currentReview } from '../authority/reviews.js';
 import { overLimitsOf, requestersOf, requirementsOf } from '../authority/terms.js';
 import type { DecisionLog } from '../ledger/decision-log.js';
 import { GuardedError } from '../protocol/errors.js';
 import type { Reviewer } from '../protocol/request.js';
-import type { Vote } from '../protocol/state.js';
 import type { Attester } from './attester.js';
 
 export interface RejectOptions {
@@ -25,9 +24,6 @@ export const rejectSchema = z.strictObject({
   argsDigest: z.string().optional(),
   reason: reasonSchema.optional(),
 });
-
-export const includes = (votes: Vote[] | undefined, { id }: Reviewer): boolean =>
-  votes?.some(({ reviewer }) => isSamePerson(reviewer.id, id)) ?? false;
 
 /** By default for the policy's own review. */
 export function assertEligible(

@@ -26,9 +26,9 @@ export const BULK_WORDS = {
     consequence: 'This lets each operation be tried again, so look every one up at the provider first.',
   },
   supersede: {
-    verb: 'Supersede',
-    doing: 'Superseding',
-    done: 'Superseded',
+    verb: 'Try again',
+    doing: 'Starting',
+    done: 'Tried again',
     consequence:
       'Each request is made again and judged afresh. Those that the policy allows are run at once, unless a freeze or a limit stops them.',
   },

@@ -104,12 +104,15 @@ export interface RunState<ReceiptFields = unknown> {
   expiresAt?: string;
   /** A threshold rule's `reason` is a code, and `explanation` says it with the threshold. */
   policy?: { id: string; version: string; reason: string; explanation?: string };
-  /** With `overLimit`, these are the approvals for going over that limit, which are counted apart from the policy's. */
+  /** The review that people are asked for now: first the policy's, then one for each limit that the run is over. */
   review?: Voters & {
     approvedBy: Vote[];
+    /** Set once this review is a limit's. To learn whether the run is over any limit, read `overLimits`. */
     overLimit?: string;
     /** The IDs of all the limits that an approval is also for going over. Show them, and pass them to `approve`. */
     overLimits?: string[];
+    /** Whom those limits ask, taken together. Such a person's approval counts for the policy and the limits at once. */
+    limitVoters?: Voters;
   };
   /** The limits that the run has met so far. Their totals may be other people's, so keep them away from models. */
   limits?: LimitUse[];

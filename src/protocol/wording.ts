@@ -1,7 +1,6 @@
 // What became of a run, in the words of the people who answer customers. Pages, the timeline and the CLI share them.
 
-import type { RunState } from './state.js';
-import type { ReviewRequirement } from './verdict.js';
+import type { RunState, Voters } from './state.js';
 
 /** The provider's word on a call that it has accepted. */
 export const OUTCOME_WORDS: Record<NonNullable<RunState['outcome']>, string> = {
@@ -46,9 +45,10 @@ export function causeInWords({ status, reason, policy }: RunState): string | und
   return isVerdict ? (policy?.explanation ?? reasonInWords(reason)) : reason;
 }
 
-export function requirementInWords({ approvals, role, excludeRequester }: ReviewRequirement): string {
+export function requirementInWords({ approvals, role, otherRoles = [], excludeRequester }: Voters): string {
   const people = approvals === 1 ? '1 person' : `${approvals} people`;
-  return `${people}${role ? ` with the role ${role}` : ''}${excludeRequester ? ', not the requester' : ''}`;
+  const roles = [role, ...otherRoles].join(' and ');
+  return `${people}${role ? ` with the role ${roles}` : ''}${excludeRequester ? ', not the requester' : ''}`;
 }
 
 /** For a run that waits under a version of its policy that is no longer the active one. */
@@ -57,7 +57,7 @@ export function policyChangeInWords({ policy }: RunState, { activeVersion }: { a
   return `This request can no longer go ahead: it was made under version ${policy?.version} of policy ${policy?.id}, and now ${now}.`;
 }
 
-export function correctionInWords(preview: { review: ReviewRequirement; editorMayApprove: boolean }): string {
+export function correctionInWords(preview: { review: Voters; editorMayApprove: boolean }): string {
   const vote = preview.editorMayApprove ? 'You may approve it too.' : 'You lose your vote: you cannot approve it.';
   return `The new request needs the approval of ${requirementInWords(preview.review)}. ${vote}`;
 }

@@ -130,7 +130,7 @@ async function carryOut(context: Context, job: Job, flags: BulkFlags): Promise<E
   terminal.note(...lines);
   if (runs.length > 0 && !flags.yes) {
     const script = decision === 'approve' ? 'Save the runs with --dry-run --json, then pass --runs-file and' : 'Pass';
-    await terminal.confirm(`${verb} ${runs.length}?`, `${script} --yes.`);
+    await terminal.confirm(`${verb}: ${runs.length} ${runs.length === 1 ? 'run' : 'runs'}?`, `${script} --yes.`);
   }
   const result = await terminal.withProgress(doing, (onProgress) =>
     untilInterrupted((signal) => job.decide(runs, { signal, onProgress })),

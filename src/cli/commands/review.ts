@@ -46,12 +46,12 @@ export async function approve(context: Context, runId: string, flags: ApproveFla
   await report(context, client, reviews.approve(runId, { ...vote, ...shown, overLimits: shown.overLimits ?? [] }));
 }
 
-/** The approval would be refused anyway. This says which flag is missing. */
+/** An approval that does not name a limit would not count for it. This says which flag is missing. */
 function assertLimitIsNamed(state: RunState, flags: ApproveFlags): void {
   assertMaySee(flags, state);
   const { id: runId, status, review } = state;
-  const limit = review?.overLimit;
-  if (status !== 'awaiting_review' || limit === undefined || flags.overLimit?.includes(limit)) return;
+  const limit = review?.overLimits?.find((id) => !flags.overLimit?.includes(id));
+  if (status !== 'awaiting_review' || limit === undefined) return;
   const fix = `See its total with \`guarded show\`. To approve going over it, add --over-limit ${limit}`;
   throw new GuardedError('DIGEST_MISMATCH', `Run ${runId} is over limit ${limit}. ${fix}`);
 }

@@ -1,13 +1,15 @@
 import { toMilliseconds } from '../../action/duration.js';
+import { isInScope } from '../../authority/freeze.js';
 import { type TimelineEntry, timelineOf } from '../../authority/timeline.js';
 import { assertMaySee, type Reader } from '../../client/attester.js';
 import { type NextStep, nextSteps } from '../../client/next-steps.js';
 import type { PolicyChange } from '../../client/review-client.js';
 import { readTrust } from '../../evidence/trust.js';
 import { GuardedError } from '../../protocol/errors.js';
-import type { RunState } from '../../protocol/state.js';
+import type { Freeze } from '../../protocol/freeze.js';
+import { isFinal, type RunState } from '../../protocol/state.js';
 import { policyChangeInWords } from '../../protocol/wording.js';
-import { clientOf, connectAsService } from '../connect.js';
+import { clientOf, connectAsReviewer, connectAsService } from '../connect.js';
 import type { Context } from '../context.js';
 import { nextLines } from '../next-text.js';
 import { printRun, tryToReadOperation } from '../print-run.js';
@@ -44,8 +46,10 @@ export async function show(context: Context, runId: string, reader: Reader): Pro
   const usualSteps = operation ? nextSteps(operation, state) : [];
   const steps: NextStep[] = policyChange ? [{ do: 'closeOutdated', run: state }] : usualSteps;
   const argumentsShownOf = args === undefined ? undefined : runId;
-  terminal.result({ state, operation, description, request, args, timeline, policyChange, missing }, [
-    ...(details ? detailsLines(details, operation) : stateLines(state, operation)),
+  const freeze = state.freeze ?? (timeline && (await readFreezeAhead(context, state)));
+  const shown = { ...state, freeze };
+  terminal.result({ state, operation, description, request, args, timeline, policyChange, freeze, missing }, [
+    ...(details ? detailsLines({ ...details, state: shown }, operation) : stateLines(shown, operation)),
     ...attemptLines(operation),
     ...(events.length > 0 ? ['', 'Timeline', ...events.map((line) => `  ${line}`)] : []),
     ...missing.flatMap(({ part, code, message }) => ['', `No ${part}. ${code}: ${message}`]),
@@ -65,6 +69,18 @@ async function readPolicyChange(settings: Settings, { status, policy }: RunState
   const policies = await (await coreOf(settings)).listPolicies();
   const activeVersion = policies.find(({ id, active }) => active && id === policy.id)?.version;
   return activeVersion === policy.version ? undefined : { activeVersion };
+}
+
+/** The freeze that would stop the run's call. Reading freezes takes the review key, which a reader need not have. */
+async function readFreezeAhead(context: Context, state: RunState): Promise<Freeze | undefined> {
+  if (state.claim || isFinal(state.status)) return undefined;
+  try {
+    const { reviews } = await connectAsReviewer(context, { needsTemporal: false });
+    return (await reviews.freezes()).find((freeze) => isInScope(freeze, state));
+  } catch (error) {
+    if (error instanceof GuardedError) return undefined;
+    throw error;
+  }
 }
 
 export async function cancel(context: Context, runId: string, flags: { wait: string }): Promise<void> {

@@ -1,5 +1,6 @@
 import { Hono } from 'hono';
 import { toMilliseconds } from '../../action/duration.js';
+import { readVisibleState } from '../../client/visible-state.js';
 import { GuardedError } from '../../protocol/errors.js';
 import { logError } from '../log-error.js';
 import { FREEZE_STYLE } from './assets/freeze-style.js';
@@ -17,7 +18,6 @@ import type { InboxOptions } from './options.js';
 import { signInPage } from './pages/notices.js';
 import { answerError } from './problems.js';
 import { routeRuns } from './routes.js';
-import { onlyVisibleRuns } from './scope.js';
 import { SealedCookies } from './sealed-cookies.js';
 import { Sessions } from './sessions.js';
 import type { App, Env, SignIn, Site } from './site.js';
@@ -67,7 +67,12 @@ export function assembleInbox(parts: InboxParts, signIn: SignIn): Inbox {
     c.set('visit', { ...site, session: await sessions.require(c), freezes: await freezes.read() });
     await next();
   });
-  app.use('/runs/:id/*', onlyVisibleRuns);
+  // Tenants are checked before every route of a run, so that a new route cannot forget it.
+  app.use('/runs/:id/*', async (c, next) => {
+    const { reviewer } = c.var.visit.session;
+    if (reviewer.actingFor !== undefined) await readVisibleState(site.client, c.req.param('id'), reviewer);
+    await next();
+  });
   routeLists(app, site);
   routeRuns(app);
   routeFreezes(app, freezes);

@@ -1,9 +1,9 @@
+import { maySee } from '../../authority/tenants.js';
 import { whyWrongPerson } from '../../client/bulk-checks.js';
 import { matcherOf, type RunFilters } from '../../client/run-filters.js';
 import type { Reviewer } from '../../protocol/request.js';
 import { comparerOf, type RunOrder } from '../../protocol/run-order.js';
 import type { RunState } from '../../protocol/state.js';
-import { maySee } from './scope.js';
 
 export type BacklogLists = Record<'mine' | 'waiting' | 'ambiguous', RunState[]>;
 

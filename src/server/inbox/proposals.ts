@@ -2,11 +2,11 @@
 
 import type { Action } from '../../action/define-action.js';
 import type { CorrectOptions } from '../../client/correction.js';
+import { hasVoted, mayReject, whyCannotVote } from '../../client/eligibility.js';
 import { GuardedError } from '../../protocol/errors.js';
 import { MAX_ATTEMPTS, parseRunId } from '../../protocol/run-id.js';
 import type { RunState } from '../../protocol/state.js';
 import { parseJson } from '../api/json-body.js';
-import { hasVoted, mayReject, whyCannotVote } from './eligibility.js';
 import type { Form } from './forms.js';
 import type { Visit } from './site.js';
 
@@ -28,7 +28,8 @@ export function whyNoProposal({ actions, session: { reviewer } }: Visit, state: 
   if (state.status !== 'awaiting_review' && !isOwnRejection && !isBlockedCorrection) {
     return new GuardedError('NOT_WAITING', 'This request is no longer waiting for review.');
   }
-  return mayReject(reviewer, state) ? undefined : whyCannotVote(reviewer, state);
+  const refusal = mayReject(reviewer, state) ? undefined : whyCannotVote(reviewer, state);
+  return refusal && new GuardedError(refusal.code, refusal.message);
 }
 
 export function mayPropose(visit: Visit, state: RunState): boolean {

@@ -1,3 +1,4 @@
+import { maySee } from '../../authority/tenants.js';
 import { type Change, changesOf } from '../../client/changes.js';
 import type { Operation } from '../../client/operation.js';
 import type { PolicyChange } from '../../client/review-client.js';
@@ -5,7 +6,6 @@ import { digestOf } from '../../evidence/hashes.js';
 import type { GuardedError } from '../../protocol/errors.js';
 import type { RunDetails, RunState } from '../../protocol/state.js';
 import { freezeOnRun } from './freezes.js';
-import { maySee } from './scope.js';
 import { readVisibleOperation } from './settling.js';
 import type { Visit } from './site.js';
 

@@ -8,19 +8,29 @@ import type { Listing, Row } from './lists.js';
 /** As many as a person can still read on one page. */
 export const MAX_SELECTED = 100;
 
-export const LIST_DECISIONS: Record<ListName, BulkDecision[]> = {
+const LIST_DECISIONS: Record<ListName, BulkDecision[]> = {
   mine: ['approve', 'reject', 'cancel'],
   waiting: ['approve', 'reject', 'cancel'],
   ambiguous: ['done', 'not_done'],
   history: ['supersede'],
 };
 
-export function isSelectable(list: ListName, { state, operation }: Row): boolean {
-  return list !== 'history' || (operation?.status === 'not_done' && operation.attempts.at(-1)?.id === state.id);
+/** History lists held runs on request, so that those of a frozen agent can be ended before the thaw. */
+function listsHeldRuns({ list, query }: ListView): boolean {
+  return list === 'history' && query.status === 'held';
+}
+
+export function decisionsOf(view: ListView): BulkDecision[] {
+  return listsHeldRuns(view) ? ['reject', 'cancel'] : LIST_DECISIONS[view.list];
+}
+
+export function isSelectable(view: ListView, { state, operation }: Row): boolean {
+  if (listsHeldRuns(view)) return !state.claim && state.argsDigest !== undefined;
+  return view.list !== 'history' || (operation?.status === 'not_done' && operation.attempts.at(-1)?.id === state.id);
 }
 
 /** What "Select all" takes: the first matches on every page, or in History those of this page. */
-export function selectAll({ list }: ListView, { rows, matches }: Listing): RunState[] {
-  if (list !== 'history') return matches.slice(0, MAX_SELECTED);
-  return rows.filter((row) => isSelectable(list, row)).map(({ state }) => state);
+export function selectAll(view: ListView, { rows, matches }: Listing): RunState[] {
+  if (view.list !== 'history') return matches.slice(0, MAX_SELECTED);
+  return rows.filter((row) => isSelectable(view, row)).map(({ state }) => state);
 }

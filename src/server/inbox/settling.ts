@@ -1,10 +1,11 @@
 // An operation's story as one person may see it, and the two buttons that start a workflow.
 
+import { maySee } from '../../authority/tenants.js';
+import { whyLacksRole } from '../../client/eligibility.js';
 import { overrulesSomeone } from '../../client/next-steps.js';
 import { type Operation, readOperation } from '../../client/operation.js';
-import type { RunState } from '../../protocol/state.js';
-import { whyCannotVote } from './eligibility.js';
-import { maySee } from './scope.js';
+import { GuardedError } from '../../protocol/errors.js';
+import { type RunState, votersOf } from '../../protocol/state.js';
 import type { Visit } from './site.js';
 
 const UPTAKE_TIMEOUT_MS = 5000;
@@ -26,8 +27,8 @@ export async function startAgain(
 ): Promise<string> {
   const { reviewer } = session;
   const state = await client.get(runId).status();
-  const refusal = whyCannotVote(reviewer, state);
-  if (refusal?.code === 'ROLE_REQUIRED') throw refusal;
+  const refusal = whyLacksRole(reviewer, votersOf(state));
+  if (refusal) throw new GuardedError(refusal.code, refusal.message);
   const requestedBy = overrulesSomeone(state) ? { id: reviewer.id } : undefined;
   const run = await (how === 'resume' ? client.resume(runId) : client.supersede(runId, { requestedBy }));
   await run.wait({ timeout: UPTAKE_TIMEOUT_MS });

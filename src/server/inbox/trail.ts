@@ -1,12 +1,12 @@
 // The way back to a list. The pages behind a list carry its view in their links, so a decision can lead to the next run.
 
 import type { MiddlewareHandler } from 'hono';
+import { hasVoted } from '../../client/eligibility.js';
+import { readVisibleState } from '../../client/visible-state.js';
 import type { Reviewer } from '../../protocol/request.js';
 import type { RunState } from '../../protocol/state.js';
-import { hasVoted } from './eligibility.js';
 import { Links } from './links.js';
 import { decodeView, encodeView, type ListView } from './list-view.js';
-import { visibleState } from './scope.js';
 import type { Env, Visit } from './site.js';
 
 export interface Trail {
@@ -34,7 +34,10 @@ class TrailLinks extends Links {
 
 export async function withTrail(visit: Visit, trail: Trail, decidedId: string | undefined): Promise<Visit> {
   // The address only names the run. What the page says of it comes from the run, so a link cannot make it lie.
-  const decided = decidedId ? await visibleState(visit, decidedId).catch(() => undefined) : undefined;
+  const { client, session } = visit;
+  const decided = decidedId
+    ? await readVisibleState(client, decidedId, session.reviewer).catch(() => undefined)
+    : undefined;
   return { ...visit, links: new TrailLinks(visit.links, trail.view), trail: { ...trail, decided } };
 }
 

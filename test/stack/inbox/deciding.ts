@@ -3,11 +3,11 @@ import { inspect } from 'node:util';
 import { verifyBundle } from 'guarded-actions/evidence';
 import { describe, expect, test } from 'vitest';
 import { toAnswer } from '../../../src/adapters/shared/answer.js';
-import { coreSettingsOf } from '../../../src/cli/settings/roles.js';
 import { payout, refund, reviewer } from '../../support/actions.js';
 import { Person } from '../../support/person.js';
 import { eventually, reaches, request } from '../../support/stack.js';
-import { guarded, useScratch } from '../../unit/cli/harness.js';
+import { useScratch } from '../../unit/cli/harness.js';
+import { asReviewer } from './command.js';
 import { fee, feesPolicy, refusal, type useInbox } from './host.js';
 
 const edit = (amount: unknown) => ({ chargeId: 'ch_1', amount });
@@ -24,18 +24,7 @@ export function describeDeciding(host: ReturnType<typeof useInbox>) {
     return Object.assign(run, { asked, argsDigest, url: host.runUrl(run.id) });
   }
 
-  function cli(line: string, cwd = scratch.folder()) {
-    const { secrets, coreUrl, temporalAddress } = host.fixture.stack;
-    const env = {
-      ...coreSettingsOf('reviewer', coreUrl, secrets.workspace),
-      TEMPORAL_ADDRESS: temporalAddress,
-      GUARDED_PAYLOAD_KEYS: JSON.stringify(secrets.payloadKeys),
-      GUARDED_TRUSTED_KEYS: JSON.stringify(secrets.trustedKeys),
-      GUARDED_REVIEW_KEY: secrets.reviewKey,
-      GUARDED_REVIEWER: 'finance-1',
-    };
-    return guarded(line, { cwd, env });
-  }
+  const cli = (line: string, cwd = scratch.folder()) => asReviewer(host.fixture.stack, 'finance-1', line, { cwd });
 
   describe.concurrent('rejections', () => {
     test("a second person's is kept, in the state, the evidence, the page and the CLI", async () => {

@@ -1,17 +1,16 @@
 // Finding runs and deciding many at once, in the library, the CLI and a browser.
-import { tmpdir } from 'node:os';
 import { defineAction } from 'guarded-actions';
 import { verifyBundle } from 'guarded-actions/evidence';
 import { describe, expect, test } from 'vitest';
-import { coreSettingsOf } from '../../../src/cli/settings/roles.js';
 import { searchAttributesOf } from '../../../src/protocol/search-attributes.js';
 import { providerTool, refundDefinition, reviewer } from '../../support/actions.js';
 import { describeInBrowser } from '../../support/browser.js';
 import { coreOf, eventually, reaches, request, useStack } from '../../support/stack.js';
-import { guarded } from '../../unit/cli/harness.js';
 import { HOME, inboxWith } from '../../unit/inbox/visitor.js';
 import { passed, QUICK } from '../runs/support.js';
 import { expectAccessible, PHONE, useBrowsing } from './browsing.js';
+import { asReviewer } from './command.js';
+import { credit, creditsPolicy, describeStopping, testFreezingInBrowser } from './stopping.js';
 
 const refund = defineAction({
   ...refundDefinition,
@@ -24,8 +23,8 @@ const rules = [
   { when: 'true', effect: 'allow' },
 ] as const;
 const fixture = useStack(({ url }) => ({
-  actions: [refund.implement({ execute: providerTool(url).execute, timeout: 5000 })],
-  policies: [{ id: 'refunds', version: '1', rule: { type: 'cel', rules } }],
+  actions: [refund, credit].map((action) => action.implement({ execute: providerTool(url).execute, timeout: 5000 })),
+  policies: [{ id: 'refunds', version: '1', rule: { type: 'cel', rules } }, creditsPolicy],
   worker: { ...QUICK, poll: { first: '1 hour' } },
 }));
 
@@ -52,18 +51,7 @@ async function started(name: string, amounts: number[], args = {}, more = {}) {
   return states;
 }
 
-function cli(command: string, more = {}) {
-  const { secrets, coreUrl, temporalAddress } = fixture.stack;
-  const env = {
-    ...coreSettingsOf('reviewer', coreUrl, secrets.workspace),
-    TEMPORAL_ADDRESS: temporalAddress,
-    GUARDED_PAYLOAD_KEYS: JSON.stringify(secrets.payloadKeys),
-    GUARDED_TRUSTED_KEYS: JSON.stringify(secrets.trustedKeys),
-    GUARDED_REVIEW_KEY: secrets.reviewKey,
-    GUARDED_REVIEWER: 'reviewer-1',
-  };
-  return guarded(command, { cwd: tmpdir(), env, ...more });
-}
+const cli = (command: string, more = {}) => asReviewer(fixture.stack, 'reviewer-1', command, more);
 
 describe.concurrent('the library and the CLI', () => {
   test('each run gets its own attestation, and those that changed or are not for bulk are skipped and named', async () => {
@@ -160,7 +148,7 @@ describe.concurrent('the library and the CLI', () => {
     expect([code, json]).toMatchObject([1, { decided: [{ id: small.id }], skipped: [{ id: large.id }] }]);
     const again = await eventually(async () => {
       const { stdout } = await cli('supersede --all --agent typed --status cancelled --yes');
-      expect(stdout).toContain('Superseded: 1 of 1.');
+      expect(stdout).toContain('Tried again: 1 of 1.');
       return stdout;
     });
     expect(again).toMatch(/refund~2:typed-2 +awaiting_review/);
@@ -200,6 +188,8 @@ describe.concurrent('the library and the CLI', () => {
     expect(await statusOf(run)).toBe('awaiting_review');
   });
 });
+
+describeStopping(fixture);
 
 describeInBrowser('lists in a browser', () => {
   const { open } = useBrowsing({} as any);
@@ -282,6 +272,8 @@ describeInBrowser('lists in a browser', () => {
     await fixture.stack.client.get(paid.id).result();
     expect(await Promise.all([paid, changed, unticked, large].map(callCount))).toEqual([1, 0, 0, 0]);
   });
+
+  testFreezingInBrowser(fixture, open);
 
   test('on-call sees what to look up, and resolves in bulk without script', async () => {
     const [one, other] = await started('outage', [10, 20], { mode: 'fail' });

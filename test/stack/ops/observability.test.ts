@@ -8,7 +8,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { EncryptionCodec } from '../../../src/codec/encryption-codec.js';
 import { Keyring } from '../../../src/codec/payload-keys.js';
 import { createCensus } from '../../../src/worker/census.js';
-import { providerTool, refund, refundDefinition } from '../../support/actions.js';
+import { providerTool, refund, refundDefinition, reviewer } from '../../support/actions.js';
 import { startCoreProxy } from '../../support/core-proxy.js';
 import { addWorker, clientsOn, coreOf, eventually, reaches, request, useStack } from '../../support/stack.js';
 
@@ -164,6 +164,39 @@ test('a worker is ready only while it takes work, and live until it has drained'
   await provider.release(run.id);
   await running;
   expect(await get('/livez')).toEqual({ status: 503, phase: 'stopped' });
+});
+
+test('a full limit and a breaker are counted, and a freeze shows until it is thawed', async () => {
+  const { core, reviews } = fixture.stack;
+  const limits = [{ id: 'one-call', max: 1, over: 'block' }] as const;
+  await core.publishPolicy({
+    id: 'once',
+    version: '1',
+    rule: { type: 'amount_threshold', auto_approve_max: 100, limits },
+  });
+  const execute = () => Promise.reject(new Error('No reply'));
+  const actions = [
+    defineAction({ ...refundDefinition, name: 'capped', policy: 'once' }).implement(providerTool(fixture.provider.url)),
+    defineAction({ ...refundDefinition, name: 'fragile' }).implement({
+      execute,
+      breaker: { ambiguous: 1, within: '1 minute' },
+    }),
+  ];
+  const { client, taskQueue } = await startServedWorker(actions);
+  await (await client.start('capped', request(1))).result();
+  await reaches(await client.start('capped', request(1)), 'blocked');
+  await reaches(await client.start('fragile', request(1)), 'ambiguous');
+
+  const metric = await collect(taskQueue);
+  const full = { 'guarded.policy': 'once', 'guarded.limit': 'one-call', 'guarded.over': 'block' };
+  expect(metric('guarded.limit.full', full)).toBe(1);
+  expect(metric('guarded.breaker.trips', { 'guarded.action': 'fragile' })).toBe(1);
+  expect(['breaker', 'person'].map((source) => metric('guarded.freezes', { 'guarded.source': source }))).toEqual([
+    1, 0,
+  ]);
+  const [{ id }] = await reviews.freezes();
+  await reviews.thaw(id, { reviewer: reviewer('on-call'), reason: 'The provider is back' });
+  expect((await collect(taskQueue))('guarded.freezes', { 'guarded.source': 'breaker' })).toBe(0);
 });
 
 test('a new worker reports the runs of an earlier one, with ages from signed times', async () => {

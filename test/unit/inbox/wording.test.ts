@@ -3,6 +3,7 @@ import { explainThreshold } from '../../../src/authority/explanation.js';
 import { changesOf } from '../../../src/client/changes.js';
 import { relativeText } from '../../../src/protocol/time-text.js';
 import { policyInWords, reasonInWords } from '../../../src/protocol/wording.js';
+import { meaningOf } from '../../../src/server/inbox/pages/wording.js';
 
 test.each([
   [0.5, 'in under a minute'],
@@ -26,6 +27,17 @@ test.each([
   ['currency_does_not_match_policy', { currency: 'USD' }, 'allows only EUR'],
 ])('%s with %j names its threshold', (reason, request, words) => {
   expect(explainThreshold(reason, rule, request)).toContain(words);
+});
+
+test.each([
+  [{ status: 'held', code: 'FROZEN' }, 'A freeze holds it'],
+  [{ status: 'held', code: 'LIMIT_EXCEEDED', limits: [{ over: true }] }, 'waits for room'],
+  [{ status: 'blocked', code: 'LIMIT_EXCEEDED' }, 'A limit blocked it'],
+  [{ status: 'expired', review: { approvals: 2, approvedBy: [{}] } }, 'not approved in time'],
+  [{ status: 'expired', review: { approvals: 1, approvedBy: [{}] } }, 'Its time ran out'],
+  [{ status: 'expired' }, 'Its time ran out'],
+])('%j is told as "%s"', (state, words) => {
+  expect(meaningOf(state as any)).toContain(words);
 });
 
 test("people's own reasons stay as they wrote them", () => {

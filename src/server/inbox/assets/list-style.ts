@@ -64,8 +64,7 @@ main:has(.elsewhere) .runs > li.empty { padding-block: 0.8rem; }
 .bulk, .bulk .selection { display: grid; grid-template-columns: minmax(0, 1fr); gap: 0.8rem; }
 .bulk :is(.runs, .note), .bulk > .card > h2 { margin-bottom: 0; }
 .confirm .json { display: flex; flex-wrap: wrap; gap: 0.25rem; margin-top: 0.3rem; }
-.confirm .facts.json > div { display: flex; gap: 0.5rem; max-width: 100%; padding: 0.1rem 0.5rem; border: 0; border-radius: 5px; background: var(--page); font-size: 0.875rem; }
-.confirm .json dt { flex: none; max-width: 50%; }
+.confirm .facts.json > div { display: flex; flex-wrap: wrap; gap: 0 0.5rem; max-width: 100%; padding: 0.1rem 0.5rem; border: 0; border-radius: 5px; background: var(--page); font-size: 0.875rem; }
 .confirm .json code { font-size: inherit; }
 .confirm .what label { max-width: 24rem; margin-top: 0.4rem; }
 .confirm > li:has(.pick :not(:checked)) :is(.title, .sum) { text-decoration: line-through; }

@@ -1,8 +1,8 @@
 /** @jsxRuntime automatic @jsxImportSource hono/jsx */
 import type { Child } from 'hono/jsx';
+import { hasVoted, whyCannotVote } from '../../../client/eligibility.js';
 import { votersOf } from '../../../protocol/state.js';
 import { MAX_REASON_LENGTH } from '../../../protocol/verdict.js';
-import { hasVoted, whyCannotVote } from '../eligibility.js';
 import type { Form } from '../forms.js';
 import { isCoolingOff, type RunView } from '../run-view.js';
 import type { Visit } from '../site.js';

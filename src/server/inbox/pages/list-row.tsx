@@ -6,11 +6,11 @@ import { formatAmount } from '../../../protocol/amount.js';
 import { isFinal, type RunState } from '../../../protocol/state.js';
 import { clipText } from '../../../protocol/text.js';
 import { utcText } from '../../../protocol/time-text.js';
+import { reasonInWords } from '../../../protocol/wording.js';
 import type { Row } from '../lists.js';
 import type { Visit } from '../site.js';
 import { Badge } from './layout.js';
 import { Code, Fact, Text, Time } from './values.js';
-import { inWords } from './wording.js';
 
 const MAX_ERROR_LENGTH = 200;
 
@@ -81,7 +81,11 @@ function contextOf(state: RunState): string {
   const why = state.reason ?? (isWorthSaying ? policy?.reason : undefined);
   const deciders = decidersOf(state).join(', ');
   const decided = state.status === 'awaiting_review' ? 'Approved' : 'Decided';
-  return [[who, actingFor].filter(Boolean).join(' for '), why && inWords(why), deciders && `${decided} by ${deciders}`]
+  return [
+    [who, actingFor].filter(Boolean).join(' for '),
+    why && reasonInWords(why),
+    deciders && `${decided} by ${deciders}`,
+  ]
     .filter(Boolean)
     .join(' · ');
 }
@@ -119,7 +123,7 @@ function Badges({ row: { state, operation } }: { row: Row }) {
         <Badge status={status} />
       )}
       {status === 'awaiting_review' && review?.excludeBulk && <span class="badge plain">Not in bulk</span>}
-      {status === 'awaiting_review' && review?.overLimit && <span class="badge bad">Over a limit</span>}
+      {status === 'awaiting_review' && review?.overLimits && <span class="badge bad">Over a limit</span>}
       {state.interrupted && <span class="badge bad">Interrupted</span>}
       {state.paused && <span class="badge waiting">Paused</span>}
       {(isPaidTwice || state.incident) && <span class="badge bad">{isPaidTwice ? 'Paid twice' : 'Incident'}</span>}

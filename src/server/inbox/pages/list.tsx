@@ -4,7 +4,7 @@ import { BULK_WORDS } from '../../../protocol/bulk-words.js';
 import type { GuardedError } from '../../../protocol/errors.js';
 import { encodeView, type ListName, type ListView, linkTo } from '../list-view.js';
 import { type Listing, PAGE_SIZE, type Row } from '../lists.js';
-import { isSelectable, LIST_DECISIONS, MAX_SELECTED, selectAll } from '../selection.js';
+import { decisionsOf, isSelectable, MAX_SELECTED, selectAll } from '../selection.js';
 import type { Visit } from '../site.js';
 import { type Page, Problem, page } from './layout.js';
 import { activeFilters, SearchForm, SortLinks } from './list-controls.js';
@@ -63,7 +63,7 @@ function Results(props: Props) {
   // The first 100 of a longer list are not on its later pages, so ticking these rows would mislead.
   const offersAll = all.length > 0 && (listing.page ?? 1) <= MAX_SELECTED / PAGE_SIZE;
   const pickOf = (row: Row) =>
-    isSelectable(list, row) ? (
+    isSelectable(view, row) ? (
       <Pick state={row.state} name="run" value={row.state.id} />
     ) : (
       all.length > 0 && <span class="pick" />
@@ -80,7 +80,8 @@ function Results(props: Props) {
                 <input type="checkbox" name="all" value="yes" data-total={countAndTotal(all)} />
                 {all.length < listing.matches.length && list !== 'history' ? 'Select the first' : 'Select all'}{' '}
                 {all.length}
-                {list === 'history' && ' that can be tried again'}
+                {list === 'history' &&
+                  (decisionsOf(view).includes('supersede') ? ' that can be tried again' : ' on this page')}
               </label>
             )}
             <SortLinks visit={visit} view={view} />
@@ -95,7 +96,7 @@ function Results(props: Props) {
         {all.length > 0 && (
           <div class="bulk-bar">
             <output>With the selected runs:</output>
-            {LIST_DECISIONS[list].map((decision) => (
+            {decisionsOf(view).map((decision) => (
               <button type="submit" name="decision" value={decision}>
                 {BULK_WORDS[decision].verb}…
               </button>

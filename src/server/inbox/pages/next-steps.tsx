@@ -2,9 +2,9 @@
 // What to do about an operation, beyond reviewing or resolving the run in view.
 
 import type { Child } from 'hono/jsx';
+import { whyCannotVote, whyLacksRole } from '../../../client/eligibility.js';
 import { type NextStep, nextSteps, overrulesSomeone } from '../../../client/next-steps.js';
-import type { RunState } from '../../../protocol/state.js';
-import { whyCannotVote } from '../eligibility.js';
+import { type RunState, votersOf } from '../../../protocol/state.js';
 import type { Form } from '../forms.js';
 import { freezeOnRun } from '../freezes.js';
 import type { RunView } from '../run-view.js';
@@ -74,11 +74,11 @@ function afterSupersede(visit: Visit, run: RunState): string {
 
 function StartAgain(props: { visit: Visit; run: RunState; how: string; label: string; children: Child }) {
   const { visit, run, label } = props;
-  const obstacle = whyCannotVote(visit.session.reviewer, run);
+  const obstacle = whyLacksRole(visit.session.reviewer, votersOf(run));
   return (
     <Card title={label}>
       <p>{props.children}</p>
-      {obstacle?.code === 'ROLE_REQUIRED' ? (
+      {obstacle ? (
         <p>
           <Text value={obstacle.message} />
         </p>

@@ -1,5 +1,6 @@
 /** @jsxRuntime automatic @jsxImportSource hono/jsx */
-import { hasVoted, mayReject, whyCannotVote } from '../eligibility.js';
+import { hasVoted, mayReject, whyCannotVote } from '../../../client/eligibility.js';
+import { requirementInWords } from '../../../protocol/wording.js';
 import type { Form } from '../forms.js';
 import { mayPropose } from '../proposals.js';
 import type { RunView } from '../run-view.js';
@@ -25,12 +26,21 @@ function consequenceOf(props: Props): string {
   const { state, isPolicyUnknown } = props.view;
   const { review } = state;
   const others = (review?.approvals ?? 1) - (review?.approvedBy.length ?? 0) - 1;
+  const forLimits = whatLimitsNeed(props);
+  if (forLimits) return others > 0 ? `After yours, it needs ${others} more. ${forLimits}` : forLimits;
   if (others > 0) return `After yours, it needs ${others} more.`;
   const doubt = isPolicyUnknown ? ' The policy cannot be read just now, and may have changed.' : '';
-  // The limit may ask for other people, or for more.
-  if (review?.overLimits?.some((id) => id !== review.overLimit))
-    return `Yours is the last approval that this step needs. Going over a limit may need more.${doubt}`;
   return `Yours is the last approval. ${whyNotAtOnce(props) ?? 'It then goes ahead, if the safety checks pass.'}${doubt}`;
+}
+
+/** Set when a limit whose turn is still to come asks for other people than this one, or for more. */
+function whatLimitsNeed({ visit, view: { state } }: Props): string | undefined {
+  const { overLimit, overLimits = [], limitVoters } = state.review ?? {};
+  if (!limitVoters || overLimits.every((id) => id === overLimit)) return undefined;
+  const counts = !whyCannotVote(visit.session.reviewer, state, limitVoters);
+  if (counts && limitVoters.approvals === 1) return undefined;
+  const needs = `Going over the limit needs ${requirementInWords(limitVoters)}.`;
+  return `${needs} Your approval ${counts ? 'counts towards that' : 'is not enough for that'}.`;
 }
 
 export function ReviewForm(props: Props) {

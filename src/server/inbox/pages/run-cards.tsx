@@ -74,6 +74,9 @@ export function Rule({ state }: { state: RunState }) {
         </Fact>
         <Fact name="Why">{policy.reason && <Text value={policyInWords(policy)} />}</Fact>
         <Fact name="Needs">{review && <Text value={requirementInWords(review)} />}</Fact>
+        <Fact name="Going over a limit needs">
+          {review?.limitVoters && !review.overLimit && <Text value={requirementInWords(review.limitVoters)} />}
+        </Fact>
         <Fact name="Approvals">{review && `${review.approvedBy.length} of ${review.approvals}`}</Fact>
       </dl>
       <Votes verb="approved" votes={review?.approvedBy ?? []} />

@@ -1,9 +1,9 @@
 /** @jsxRuntime automatic @jsxImportSource hono/jsx */
 // What a run's page says of the limits and the freeze that the run has met.
 
+import { mayReject } from '../../../client/eligibility.js';
 import { type LimitUse, limitUseText } from '../../../protocol/limits.js';
 import { isFinal, type RunState } from '../../../protocol/state.js';
-import { mayReject } from '../eligibility.js';
 import type { Form } from '../forms.js';
 import { freezeOnRun, visibleFreezes, whyCannotFreeze } from '../freezes.js';
 import type { RunView } from '../run-view.js';

@@ -1,4 +1,5 @@
 import type { RunState, RunStatus } from '../../../protocol/state.js';
+import { waitsForRoom } from '../../../protocol/stops.js';
 import { DECLINE_WORDS, OUTCOME_WORDS } from '../../../protocol/wording.js';
 
 export type Tone = 'waiting' | 'good' | 'bad' | 'plain';
@@ -28,9 +29,13 @@ export const STATUS_WORDS: Record<RunStatus, { label: string; tone: Tone; meanin
 };
 
 /** The status in a sentence, with what the status alone leaves out. */
-export function meaningOf({ status, declinedBy, outcome }: RunState): string {
+export function meaningOf(state: RunState): string {
+  const { status, code, declinedBy, outcome, review } = state;
+  if (status === 'held' && code === 'FROZEN') return 'A freeze holds it.';
+  if (waitsForRoom(state)) return 'It waits for room in a limit.';
+  if (status === 'blocked' && code === 'LIMIT_EXCEEDED') return 'A limit blocked it. Nothing was sent to the provider.';
+  if (status === 'expired' && (review?.approvedBy.length ?? 0) >= (review?.approvals ?? 0))
+    return 'Its time ran out before it could go ahead. Nothing was sent to the provider.';
   if (declinedBy) return `It did not happen: it was ${DECLINE_WORDS[declinedBy]}.`;
   return outcome && outcome !== 'failed' ? `${OUTCOME_WORDS[outcome]}.` : STATUS_WORDS[status].meaning;
 }
-
-export { reasonInWords as inWords } from '../../../protocol/wording.js';
