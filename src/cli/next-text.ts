@@ -1,5 +1,6 @@
 // An operation's next steps, as commands that work as they are printed.
 
+import { basename, dirname, join } from 'node:path';
 import { rolesOf } from '../client/eligibility.js';
 import type { GuardedClient } from '../client/guarded-client.js';
 import type { NextStep } from '../client/next-steps.js';
@@ -7,6 +8,7 @@ import type { Freeze } from '../protocol/freeze.js';
 import { type RunState, votersOf } from '../protocol/state.js';
 import type { Context } from './context.js';
 import { shellWord } from './run-text.js';
+import { ROLE_NAMES } from './settings/roles.js';
 
 export interface Printing {
   context: Context;
@@ -41,22 +43,30 @@ function adviceOn({ do: step, run }: NextStep, { context, client, argumentsShown
   const roles = rolesOf(votersOf(run));
   const guarded = (command: string, ...words: string[]): string =>
     ['guarded', command, shellWord(id), ...connectionWords(context), ...words].join(' ');
-  const vote = (command: string, ...words: string[]): string =>
-    guarded(command, ...voterWords(context, roles), ...words);
+  const voteAs = (voterRoles: string[], command: string, ...words: string[]): string =>
+    [
+      'guarded',
+      command,
+      shellWord(id),
+      ...reviewerConnectionWords(context),
+      ...voterWords(context, voterRoles),
+      ...words,
+    ].join(' ');
+  const vote = (command: string, ...words: string[]): string => voteAs(roles, command, ...words);
   const seeTotals: Advice = [
     'To see the total now (--set corrects it)',
-    ['guarded limits --run', shellWord(id), ...connectionWords(context)].join(' '),
+    ['guarded limits --run', shellWord(id), ...reviewerConnectionWords(context)].join(' '),
   ];
   switch (step) {
     case 'review': {
       const overLimits = (run.review?.overLimits ?? []).flatMap((limit) => ['--over-limit', limit]);
       const digest = argumentsShownOf === id && run.argsDigest ? ['--digest', run.argsDigest, ...overLimits] : [];
-      const approver = voterWords(context, [...roles, ...rolesOf(run.review?.limitVoters)]);
+      const approverRoles = [...roles, ...rolesOf(run.review?.limitVoters)];
       const who = run.review?.approvedBy.length ? 'For another person to approve it' : 'To approve it';
       return [
         [
           overLimits.length > 0 ? `${who}, which lets it go over the limit` : who,
-          guarded('approve', ...approver, ...digest),
+          voteAs(approverRoles, 'approve', ...digest),
         ],
         ['To reject it', vote('reject')],
       ];
@@ -111,7 +121,7 @@ function adviceOn({ do: step, run }: NextStep, { context, client, argumentsShown
 
 /** It asks for the reason, which a placeholder would only get recorded as. */
 export function thawCommand(context: Context, { id }: Freeze): string {
-  return ['guarded thaw', shellWord(id), ...connectionWords(context), ...voterWords(context, [])].join(' ');
+  return ['guarded thaw', shellWord(id), ...reviewerConnectionWords(context), ...voterWords(context, [])].join(' ');
 }
 
 function whoMaySayNotDone(run: RunState): string {
@@ -137,7 +147,14 @@ function voterWords(context: Context, roles: string[]): string[] {
   return [...reviewer, ...[...new Set(roles)].flatMap((name) => ['--role', shellWord(name)])];
 }
 
-function connectionWords({ flags }: Context, only = Object.keys(CONNECTION_FLAGS)): string[] {
+/** Another role's folder lacks the review key, so a reviewer's command names the reviewer's folder beside it. */
+function reviewerConnectionWords({ flags }: Context): string[] {
+  const { dir } = flags;
+  const isOneRole = dir !== undefined && ROLE_NAMES.some((role) => role === basename(dir));
+  return connectionWords({ flags: isOneRole ? { ...flags, dir: join(dirname(dir), 'reviewer') } : flags });
+}
+
+function connectionWords({ flags }: Pick<Context, 'flags'>, only = Object.keys(CONNECTION_FLAGS)): string[] {
   const given = Object.entries(CONNECTION_FLAGS).flatMap(([name, flag]) => {
     const value = flags[name as keyof typeof CONNECTION_FLAGS];
     return value !== undefined && only.includes(name) ? [flag, shellWord(value)] : [];

@@ -70,6 +70,11 @@ test('a command names every role that its vote needs, and the deployment that wa
   );
 });
 
+test("a vote names the reviewer's folder, also when the run was read with a service's", () => {
+  const [approve] = commandsFor([rule(review(1))], { dir: 'guarded-keys/service' });
+  expect(approve).toContain('--dir guarded-keys/reviewer ');
+});
+
 test("a run that went over a limit is resolved in the policy's role, not in the limit's", () => {
   const limit = { id: 'daily', amount: '250', used: '400', max: '500' };
   const demand = { approvals: 2, role: 'risk', excludeRequester: false };
