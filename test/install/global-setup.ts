@@ -23,8 +23,14 @@ export default async function setup({ provide }) {
   const author = ['-c', 'user.name=test', '-c', 'user.email=test@example.test', '-c', 'commit.gpgsign=false'];
   await run(copy, 'git', ...author, 'commit', '-qm', 'The working tree');
   symlinkSync(resolve('node_modules'), join(copy, 'node_modules'));
-  const packed = await run(copy, 'npm', 'pack', '--silent', '--pack-destination', root);
-  const tarball = join(root, packed.trim().split('\n').at(-1));
+  const pack = async (folder: string) =>
+    join(
+      root,
+      (await run(copy, 'npm', 'pack', folder, '--silent', '--pack-destination', root)).trim().split('\n').at(-1),
+    );
+  const tarball = await pack('.');
+  await run(copy, process.execPath, 'scripts/build-client.mjs');
+  const clientTarball = await pack('./dist-client');
 
   const install = async (name: string, source: string) => {
     const project = join(root, name);
@@ -34,6 +40,6 @@ export default async function setup({ provide }) {
     return project;
   };
   const [fromTarball, fromGit] = await Promise.all([install('tarball', tarball), install('git', `git+file://${copy}`)]);
-  provide('install', { root, tarball, projects: { tarball: fromTarball, git: fromGit } });
+  provide('install', { root, tarball, clientTarball, projects: { tarball: fromTarball, git: fromGit } });
   return () => rm(root, { recursive: true });
 }

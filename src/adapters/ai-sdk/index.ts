@@ -3,6 +3,7 @@
 import { type Schema as AiSchema, type JSONSchema7, jsonSchema } from 'ai';
 import type { z } from 'zod';
 import type { Action } from '../../action/define-action.js';
+import { warnIfTooOld } from '../shared/framework-version.js';
 import type { Answer, GuardOptions, HostOptions } from '../shared/index.js';
 import { toolJsonSchema } from '../shared/json-schema.js';
 import { actionTool, type NeutralTool, runStatusTool } from '../shared/tools.js';
@@ -51,6 +52,7 @@ function toTool<Input, ReceiptFields, Context>({
   args,
   call,
 }: NeutralTool<ToolRuntime<Context>, ReceiptFields>): GuardedTool<Input, ReceiptFields, Context> {
+  warnIfTooOld('ai');
   return {
     description,
     // In strict mode, a provider may make the model fill every optional argument.

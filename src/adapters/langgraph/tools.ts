@@ -5,6 +5,7 @@ import type { Action } from '../../action/define-action.js';
 import { parseOrThrow } from '../../action/parse.js';
 import { GuardedError } from '../../protocol/errors.js';
 import type { Answer } from '../shared/answer.js';
+import { warnIfTooOld } from '../shared/framework-version.js';
 import { toolJsonSchema } from '../shared/json-schema.js';
 import {
   callback,
@@ -59,6 +60,7 @@ export function guardedNode<Schema extends z.ZodType, ReceiptFields, State, Upda
   options: GuardedNodeOptions<Schema, ReceiptFields, State, Update, Context>,
 ): (state: State, config: LangGraphRunnableConfig) => Promise<Update> {
   parseOrThrow(z.object({ args: callback, update: callback }), options, 'INVALID_CONFIG', 'The options of the node');
+  warnIfTooOld('@langchain/langgraph');
   const { args, update, ...rest } = options;
   const tool = suspendingTool(action, rest);
   return async (state, config) => {
@@ -78,6 +80,7 @@ function toTool<Context>(
   tool: SuspendingTool<ToolRuntime<Context>>,
   { onError, strict }: { onError?: HostOptions<never>['onError']; strict?: boolean } = {},
 ): DynamicStructuredTool {
+  warnIfTooOld('@langchain/langgraph');
   const call = async (input: unknown, runtime: ToolRuntime<Context>): Promise<Answer> => {
     const answer = await tool.call(input, runtime, runtime.signal);
     try {

@@ -7,6 +7,7 @@ import type { Action } from '../../action/define-action.js';
 import { inputJsonSchema } from '../../action/json-schema.js';
 import { isObject } from '../../protocol/json.js';
 import type { Answer } from '../shared/answer.js';
+import { warnIfTooOld } from '../shared/framework-version.js';
 import { type ObjectSchema, toolJsonSchema } from '../shared/json-schema.js';
 import type { GuardOptions, HostOptions, SuspendOptions, Suspension } from '../shared/options.js';
 import { runStatusTool, type SuspendingTool, suspendingTool } from '../shared/tools.js';
@@ -54,6 +55,7 @@ export function guardedStep<Schema extends z.ZodType, ReceiptFields, Context = u
   action: Action<Schema, ReceiptFields>,
   options: Options<Schema, Context> & { /** Default: the action's name. */ id?: string },
 ): Step<string, unknown, z.input<Schema>, Answer<ReceiptFields>, unknown, Suspension, DefaultEngineType> {
+  warnIfTooOld('@mastra/core');
   const { id, ...rest } = options ?? {};
   const tool = suspendingTool(action, rest);
   const step = createStep({
@@ -76,6 +78,7 @@ export function guardedStep<Schema extends z.ZodType, ReceiptFields, Context = u
 function toTool<Input, ReceiptFields, Context>(
   tool: SuspendingTool<ToolRuntime<Context>, ReceiptFields>,
 ): Tool<Input, Answer<ReceiptFields>, Suspension> {
+  warnIfTooOld('@mastra/core');
   const schema = toolJsonSchema(tool.name, tool.args);
   const created = createTool({
     id: tool.name,

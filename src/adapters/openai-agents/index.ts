@@ -5,6 +5,7 @@ import type { z } from 'zod';
 import type { Action } from '../../action/define-action.js';
 import { markInexactNumbers } from '../../protocol/json-loss.js';
 import { invalidAnswer } from '../shared/answer.js';
+import { warnIfTooOld } from '../shared/framework-version.js';
 import type { Answer, GuardOptions, HostOptions } from '../shared/index.js';
 import { toolJsonSchema } from '../shared/json-schema.js';
 import { actionTool, type NeutralTool, runStatusTool } from '../shared/tools.js';
@@ -39,6 +40,7 @@ function toTool<Context, ReceiptFields>({
   args,
   call,
 }: NeutralTool<RunContext<Context>, ReceiptFields>): GuardedTool<Context, ReceiptFields> {
+  warnIfTooOld('@openai/agents');
   const created = tool<Parameters, Context, Answer<ReceiptFields>>({
     name,
     description,
