@@ -95,7 +95,9 @@ class Comparison {
     const isForeign =
       before.symbol?.flags & (ts.SymbolFlags.Class | ts.SymbolFlags.Interface) && !isOurs(before.symbol);
     if (!isForeign && !this.#checker.isTupleType(before)) return this.#members(before, now, flow, at);
-    if (before.target !== now.target || before.symbol !== now.symbol) return changed;
+    // Each declaration of a tuple with labels is a target of its own.
+    const shapeOf = (type: Type): unknown => type.target?.elementFlags?.join() ?? type.target;
+    if (shapeOf(before) !== shapeOf(now) || before.symbol !== now.symbol) return changed;
     const [was, is] = [before, now].map((type) => this.#checker.getTypeArguments(type));
     return was.flatMap((argument: Type, index: number) => this.types(argument, is[index], flow, at));
   }

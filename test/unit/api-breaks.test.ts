@@ -32,6 +32,8 @@ const DECLARATIONS = [
     'function x(f: (r: {}) => void): 1',
     'x(f)(r).a: removed',
   ],
+  ['a tuple shrinks', 'const x: [a: 1, b: 2]', 'const x: [a: 1]', 'x: was [a: 1, b: 2], is [a: 1]'],
+  ['a tuple with labels stays', 'const x: [a: 1, b: 2]', 'const x: [a: 1, b: 2]'],
   ['a code is added', "function x(): 'A' | 'B'", "function x(): 'A' | 'B' | 'C'"],
   ['options are added', 'function x(o: { a: 1 }): {}', 'function x(o: { a?: 1; b?: 1 }, p?: 1): { c: 1 }'],
 ];
