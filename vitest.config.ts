@@ -61,6 +61,8 @@ export default defineConfig({
       project({ name: 'unit', include: ['test/unit/**/*.test.ts'], ...shared }),
       project({ name: 'stack', include: ['test/stack/**/*.test.ts'], ...shared, ...withTemporal }),
       project({ name: 'isolated', include: isolated, ...withTemporal }),
+      // Each of these runs a program in examples/ from start to end, on a stack of its own.
+      project({ name: 'examples', include: ['test/examples/*.test.ts'], ...withTemporal }),
       // These install, build and start whole applications, several at once.
       project({
         name: 'install',

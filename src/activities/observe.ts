@@ -11,7 +11,7 @@ import type { Handover, RunContext } from './support/run-context.js';
 
 const MAX_CLOCK_LEAD_MS = 5 * 60_000;
 
-/** Asks the action's `observe`. "Not found" proves nothing, since a frozen worker may still wake. */
+/** Asks the action's `observe`. "Not found" proves nothing, since a stalled worker may still wake. */
 export async function observe(run: RunContext): Promise<Handover> {
   const found = await lookUp(run);
   if (typeof found === 'object') {

@@ -80,6 +80,6 @@ export function notAmbiguous(runId: string, why: string): GuardedError {
 }
 
 export function coolingOff(runId: string, { resolvableAtMs }: Standing, nowMs: number): GuardedError {
-  const message = `A frozen worker could still make the call of run ${runId}. "Not done" counts from ${new Date(resolvableAtMs).toISOString()}.`;
+  const message = `A stalled worker could still make the call of run ${runId}. "Not done" counts from ${new Date(resolvableAtMs).toISOString()}.`;
   return new GuardedError('COOLING_OFF', message, { retryAfterMs: Math.max(0, resolvableAtMs - nowMs) });
 }

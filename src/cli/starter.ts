@@ -12,6 +12,8 @@ export const refund = defineAction({
   policy: 'refunds',
   // All that the policy and the evidence get to see of the arguments.
   facts: ({ amount }) => ({ amount, currency: 'USD' }),
+  // What lists and the inbox show of a request.
+  summary: ({ chargeId, amount }) => \`Refund \${amount.toFixed(2)} USD on \${chargeId}\`,
   review: { timeout: '3 days' },
 });
 

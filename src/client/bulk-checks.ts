@@ -46,7 +46,7 @@ function whyWrongStatus({ status, claim, review }: RunState, decision: BulkDecis
     if (decision === 'done' || Date.now() >= Date.parse(claim?.resolvableAt ?? '')) return undefined;
     return refusal(
       'COOLING_OFF',
-      `A frozen worker could still make the call. "Not done" counts from ${claim?.resolvableAt}.`,
+      `A stalled worker could still make the call. "Not done" counts from ${claim?.resolvableAt}.`,
     );
   }
   if (claim) return refusal('ALREADY_CLAIMED', `${now}: its call has been claimed.`);

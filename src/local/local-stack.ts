@@ -2,7 +2,7 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Client } from '@temporalio/client';
-import { DefaultLogger, makeTelemetryFilterString, Runtime } from '@temporalio/worker';
+import { Runtime } from '@temporalio/worker';
 import type { ImplementedAction } from '../action/define-action.js';
 import { GuardedClient } from '../client/guarded-client.js';
 import { PolicyClient } from '../client/policy-client.js';
@@ -15,6 +15,7 @@ import { createWorker } from '../worker/create-worker.js';
 import { readActions, type WorkerTuning } from '../worker/options.js';
 import { startDevCodec } from './dev-codec.js';
 import { startDevInbox } from './dev-inbox.js';
+import { quietTemporalRuntime } from './runtime.js';
 import { type LocalSecrets, loadSecrets } from './secrets.js';
 import { startTemporalServer } from './temporal-server.js';
 
@@ -145,16 +146,6 @@ async function start(options: LocalStackOptions, closers: Closer[]): Promise<Omi
     inboxUrl: inbox.url,
     secrets,
   };
-}
-
-/** Ctrl-C is left to end the process, since stopping the worker alone would leave the rest running. */
-function quietTemporalRuntime(): void {
-  try {
-    const logging = { filter: makeTelemetryFilterString({ core: 'ERROR', other: 'ERROR' }) };
-    Runtime.install({ logger: new DefaultLogger('WARN'), telemetryOptions: { logging }, shutdownSignals: [] });
-  } catch {
-    // The host has set the runtime up already, and its choices hold.
-  }
 }
 
 async function closeInReverse(closers: Closer[]): Promise<void> {

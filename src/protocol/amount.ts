@@ -21,7 +21,7 @@ export function formatAmount({ value, currency }: Amount): string {
 }
 
 /** One total for each currency, in the order in which they first appear. */
-export function totalsOf(amounts: Amount[]): Amount[] {
+function totalsOf(amounts: Amount[]): Amount[] {
   const totals = new Map<string | undefined, { sum: number; decimals: number }>();
   for (const { value, currency } of amounts) {
     const key = currency?.toUpperCase();

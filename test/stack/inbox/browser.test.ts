@@ -99,7 +99,7 @@ describeInBrowser('the inbox in a browser', () => {
     await page.getByRole('button', { name: 'Sign in for development' }).click();
     await page.getByRole('link', { name: run.id }).click();
     await page.getByText(claim.idempotencyKey).waitFor();
-    await page.getByText('A frozen worker could still make the call').waitFor();
+    await page.getByText('A stalled worker could still make the call').waitFor();
     await expectAccessible(page, 'ambiguous');
     await page.getByLabel("The provider's reference").fill('po_found');
     await page.keyboard.press('Enter');

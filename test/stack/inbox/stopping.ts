@@ -85,6 +85,8 @@ export function describeStopping(fixture: Fixture) {
       await fixture.stack.reviews.approve(run.id, { reviewer: reviewer('a'), argsDigest });
       await shows(run, { status: 'awaiting_review', review: { overLimit: 'daily' } });
       const risk = await visitor(reviewer('b', 'risk'));
+      const row = 'Limit daily: 100 of 500 used in 24 hours; this adds 460';
+      await eventually(async () => expect((await risk.send(`${HOME}?search=${run.id}`)).text).toContain(row));
       const page = { url: runUrl(run), argsDigest };
       expect(refusal(await risk.decide(page, 'approve'))).toBe('409 DIGEST_MISMATCH');
       expect(await calls(run)).toBe(0);

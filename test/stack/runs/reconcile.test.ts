@@ -119,7 +119,7 @@ describe.concurrent('resolving', () => {
     await expect(notDone(reviews, run)).rejects.toMatchObject({ code: 'NOT_AMBIGUOUS' });
   });
 
-  test('"not done" is refused while a frozen worker could still call', async (context) => {
+  test('"not done" is refused while a stalled worker could still call', async (context) => {
     const actions = [refund.implement(providerTool(fixture.provider.url))];
     const { client, reviews } = await workerFor(context, fixture.stack, { actions });
     const run = await client.start(refund, request(10, { mode: 'fail' }));

@@ -83,8 +83,8 @@ function NotDoneForm(props: Props) {
   if (claim && isCoolingOff(view.state)) {
     return (
       <p>
-        A frozen worker could still make the call. You can resolve it as not done <Time at={claim.resolvableAt} exact />
-        .
+        A stalled worker could still make the call. You can resolve it as not done{' '}
+        <Time at={claim.resolvableAt} exact />.
       </p>
     );
   }

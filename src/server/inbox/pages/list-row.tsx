@@ -3,6 +3,7 @@ import type { Child } from 'hono/jsx';
 import { storyOf } from '../../../client/operation.js';
 import { decidersOf } from '../../../client/run-filters.js';
 import { formatAmount } from '../../../protocol/amount.js';
+import { limitUseText } from '../../../protocol/limits.js';
 import { isFinal, type RunState } from '../../../protocol/state.js';
 import { clipText } from '../../../protocol/text.js';
 import { utcText } from '../../../protocol/time-text.js';
@@ -78,7 +79,7 @@ function contextOf(state: RunState): string {
   const who = requestedBy ? `${requestedBy.id}, through ${agentId}` : agentId;
   // A threshold's reason says no more than the amount beside it.
   const isWorthSaying = state.status === 'awaiting_review' && (!policy?.explanation || state.supersedes);
-  const why = state.reason ?? (isWorthSaying ? policy?.reason : undefined);
+  const why = state.reason ?? overLimitText(state) ?? (isWorthSaying ? policy?.reason : undefined);
   const deciders = decidersOf(state).join(', ');
   const decided = state.status === 'awaiting_review' ? 'Approved' : 'Decided';
   return [
@@ -88,6 +89,12 @@ function contextOf(state: RunState): string {
   ]
     .filter(Boolean)
     .join(' · ');
+}
+
+/** Once a limit asks for the review, the policy's reason would mislead: it may say that the run is automatic. */
+function overLimitText({ status, review, limits }: RunState): string | undefined {
+  const use = status === 'awaiting_review' ? limits?.find(({ id }) => id === review?.overLimit) : undefined;
+  return use && `Limit ${use.id}: ${limitUseText(use)}`;
 }
 
 /** What on-call needs to look the call up at the provider. */
