@@ -9,12 +9,15 @@ vi.setConfig({ testTimeout: 240_000 });
 /** Each example checks itself, and exits with an error if a check fails. */
 async function run(example: string, signal: AbortSignal, ...flags: string[]) {
   const args = [...flags, await prebuilt(`examples/${example}/main.ts`)];
-  return (await promisify(execFile)(process.execPath, args, { signal })).stdout;
+  const { stdout, stderr } = await promisify(execFile)(process.execPath, args, { signal });
+  return stdout + stderr;
 }
 
 test.concurrent('the Stripe example', async ({ signal }) => {
   // It forks its stand-in for Stripe, which is TypeScript.
-  expect(await run('stripe', signal, '--import', 'tsx')).toContain('Six charges were refunded, each once');
+  const printed = await run('stripe', signal, '--import', 'tsx');
+  expect(printed).toContain('Six charges were refunded, each once');
+  expect(printed).toMatch(/\[WARN\] callTool of \S+ failed: AMBIGUOUS\n/);
 });
 
 test.concurrent('the Python client', async ({ signal, skip }) => {

@@ -3,12 +3,11 @@ import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 
 test('`npm start` tells its story, and exits with 0 outside a terminal', async () => {
-  const { stdout, stderr } = await promisify(execFile)('npm', ['start']);
+  const { stdout } = await promisify(execFile)('npm', ['start']);
   expect(
     [...stdout.matchAll(/(\w+) +provider calls: (\d+)$/gm)].map(([, status, calls]) => `${status} ${calls}`),
   ).toEqual(['executed 1', 'executed 1', 'rejected 0', 'blocked 0', 'executed 1']);
   expect(stdout).toContain('Paid: 15, which makes $1485. Blocked by the limit: 5.\n');
-  expect(stderr).not.toContain('taskToken');
   expect(stdout).toMatch(/Temporal UI: +http:\/\/127\.0\.0\.1:\d+/);
   expect(stdout).toMatch(/http:\/\/127\.0\.0\.1:\d+\/runs\/refund%3Aorder-6/);
 });

@@ -8,6 +8,7 @@ import { digestOf } from '../../../src/evidence/hashes.js';
 import { readTrust } from '../../../src/evidence/trust.js';
 import { close } from '../../../src/ledger/claim.js';
 import { DecisionLog } from '../../../src/ledger/decision-log.js';
+import { recordFinding } from '../../../src/ledger/findings.js';
 import { slotKey } from '../../../src/ledger/slots.js';
 import { limitRegisterName } from '../../../src/policy/limit-names.js';
 import { GuardedError } from '../../../src/protocol/errors.js';
@@ -18,14 +19,15 @@ import { entry, iso, person, policy, START_MS, trustedKeys } from './evidence.js
 import { MemoryCore } from './memory-core.js';
 
 const signal = vi.hoisted(() => vi.fn(async (_name, _notice) => {}));
+const workflowExecution = vi.hoisted(() => ({ workflowId: '' }));
 vi.mock('@temporalio/activity', async (original) => ({
   ...(await original<object>()),
   Context: {
     current: () => ({
       client: { workflow: { getHandle: () => ({ signal }) } },
       cancellationSignal: { aborted: false },
-      info: { isLocal: true, workflowExecution: { workflowId: 'refund:order-1' } },
-      log: { warn() {} },
+      info: { isLocal: true, workflowExecution },
+      log: { warn() {}, error() {} },
     }),
   },
 }));
@@ -63,7 +65,9 @@ function pass(ms: number) {
 }
 
 /** A run as its workflow holds it after the chain check. Each later activity is on a new worker, from that same input. */
-async function opened({ amount = 50, preflight = undefined, breaker = undefined } = {}) {
+async function opened({ amount = 50, preflight = undefined, breaker = undefined, predecessor = undefined } = {}) {
+  const runId = predecessor ? 'refund~2:order-1' : RUN_ID;
+  workflowExecution.workflowId = runId;
   const execute = vi.fn(async (_args) => ({ reference: 're_1' }));
   const payOut = vi.fn(async () => ({ reference: 'po_1' }));
   const shared = {
@@ -88,13 +92,14 @@ async function opened({ amount = 50, preflight = undefined, breaker = undefined 
     format: 1,
     action: 'refund',
     operationId: 'order-1',
-    attempt: 1,
+    attempt: predecessor ? 2 : 1,
+    predecessorDecisionId: predecessor?.progress.state.decisionId,
     args: { amount, to: 'ch_1' },
     parsedDigest: digestOf({ amount, to: 'ch_1' }),
     ...caller,
   };
   const progress: any = {
-    state: initialState(RUN_ID, request),
+    state: initialState(runId, request),
     request,
     memory: {},
     startedAtMs: Date.now(),
@@ -116,7 +121,7 @@ async function opened({ amount = 50, preflight = undefined, breaker = undefined 
     step,
     accept,
     callTool: () => step('callTool'),
-    asReviewer: () => DecisionLog.load(core.ledger('review'), RUN_ID, state.decisionId),
+    asReviewer: () => DecisionLog.load(core.ledger('review'), runId, state.decisionId),
   };
 }
 
@@ -403,6 +408,32 @@ test('does not call when its key has retired by the time that Core stores its cl
   expect([core.ofType('tool_requested').length, run.execute.mock.calls.length]).toEqual([1, 0]);
 });
 
+test.each([
+  [true, 0],
+  [false, 1],
+])(
+  "when an earlier attempt's effect turns up during the claim (%s), a successor makes %i calls",
+  async (turnsUp, calls) => {
+    const predecessor = await opened();
+    predecessor.execute.mockRejectedValue(new Error('reset'));
+    await predecessor.callTool();
+    pass(REVIEW_TIMEOUT_MS);
+    const find = async (reference?: string) =>
+      recordFinding(await predecessor.asReviewer(), { reviewer: person('a'), reference });
+    await find();
+    const run = await opened({ predecessor });
+    aroundClaim({ before: () => turnsUp && find('re_late') });
+    await run.callTool();
+    expect([core.ofType('tool_requested').length, run.execute.mock.calls.length]).toEqual([2, calls]);
+  },
+);
+
+test('a claim names no limits where there are none', async () => {
+  const run = await opened();
+  await run.callTool();
+  expect((await run.asReviewer()).record.claim.statement).not.toHaveProperty('limits');
+});
+
 test('waits out a rate limit on its claim, with no signal that would cut the wait short', async () => {
   const run = await opened();
   aroundClaim({ before: () => Promise.reject(new GuardedError('CORE_RATE_LIMITED', '429')) });
@@ -521,6 +552,12 @@ describe('with limits and freezes', () => {
     afterSpend(() => pass(CLAIM_WINDOW_MS), 2);
     expect((await run.callTool()).next).toEqual({ do: 'readEvidence' });
     expect([isUncalled(run), await used('a'), await used('b')]).toEqual([true, '0', '0']);
+  });
+
+  test('goes on with half of its claim window left', async () => {
+    const run = await opened();
+    afterSpend(() => pass(CLAIM_WINDOW_MS / 2));
+    expect((await run.callTool()).state.status).toBe('executed');
   });
 
   test.each([

@@ -51,7 +51,7 @@ describe('the gate, over a limit', () => {
     const decided = (...votes) => decide([created(), rule(review(1, { role: 'support' })), ...over, ...votes]);
     const both = person('ann', 'finance', 'support');
     expect(decided(approving(over))).toEqual(waits);
-    expect(decided(approving(over.slice(1), both))).toEqual(waits);
+    for (const one of over) expect(decided(approving([one], both))).toEqual(waits);
     expect(decided(approving(over, both))).toMatchObject({ result: 'allow', approvals: [{}] });
     expect(decided(approval(person('bob', 'support')), approving(over))).toMatchObject({ approvals: [{}, {}] });
   });

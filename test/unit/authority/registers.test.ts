@@ -1,5 +1,6 @@
 // Totals and freezes, as several parties keep them in one Core.
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
+import { bucketsOf } from '../../../src/authority/totals.js';
 import { type Change, FREEZES, signEntry } from '../../../src/evidence/register-entries.js';
 import { readTrust } from '../../../src/evidence/trust.js';
 import { Ledger } from '../../../src/ledger/ledger.js';
@@ -245,6 +246,83 @@ describe('a total', () => {
     expect(await spend(outdated, 1)).toMatchObject({ used: '200' });
   });
 
+  test.each([
+    [
+      'that names another predecessor',
+      [
+        ['stranger', {}],
+        ['execution', { previous: 'other' }],
+      ],
+    ],
+    [
+      'after a fork',
+      [
+        ['execution', { previous: null }],
+        ['execution', {}],
+      ],
+    ],
+    [
+      'after a wrong sum',
+      [
+        ['execution', {}],
+        ['execution', {}],
+      ],
+    ],
+    [
+      "after a wrong sum and a stranger's entry",
+      [
+        ['execution', {}],
+        ['stranger', {}],
+        ['execution', {}],
+      ],
+    ],
+  ] as any)('is not mended by a trusted entry %s', async (_, added) => {
+    const warm = core.ledger();
+    await spend(warm, 100);
+    for (const [index, [signer, more]] of added.entries()) await putSigned(signer, TOTAL, index + 2, emptied, more);
+    await expect(spend(warm, 1)).rejects.toMatchObject({ code: 'REGISTER_BROKEN' });
+  });
+
+  test('keeps no empty bucket, and says when its oldest amount leaves', async () => {
+    const ledger = core.ledger();
+    const total = ledger.total(charge(0));
+    expect(await total.total()).toEqual({ used: '0', nextLeavesAtMs: undefined });
+    const first = await spend(ledger, 100);
+    pass(1000);
+    await spend(ledger, 50);
+    expect(await total.total()).toEqual({ used: '150', nextLeavesAtMs: START_MS + WINDOW_MS + 1000 });
+    pass(1000);
+    await first.giveBack();
+    const left = [{ untilMs: START_MS + WINDOW_MS + 2000, amount: '50' }];
+    const { change } = JSON.parse((entries().at(-1).payload as any).attestation.statement);
+    expect([change.state.buckets, bucketsOf({ change, atMs: Date.now() })]).toEqual([left, left]);
+  });
+
+  test("keeps its buckets in order when Core's clock goes back", async () => {
+    const ledger = core.ledger();
+    pass(5000);
+    await spend(ledger, 100);
+    pass(-5000);
+    await spend(ledger, 50);
+    expect((await ledger.total(charge(0)).total()).nextLeavesAtMs).toBe(START_MS + WINDOW_MS + 1000);
+  });
+
+  test("goes by its last entry's time, when the worker's clock is behind", async () => {
+    const ledger = core.ledger();
+    await spend(ledger, 500);
+    pass(2 * WINDOW_MS);
+    await spend(ledger, 100);
+    pass(-2 * WINDOW_MS);
+    expect(await spend(ledger, 400)).toMatchObject({ entry: 3 });
+  });
+
+  test('takes a spend and a give-back in one entry', async () => {
+    const ledger = core.ledger();
+    const first = await spend(ledger, 500);
+    const [, second] = await Promise.all([first.giveBack(), spend(ledger, 400)]);
+    expect([second.entry, await usedBy()]).toEqual([2, '400']);
+  });
+
   test('after a restore writes nothing until a recovery, then goes by what Core has, and gives back nothing lost', async () => {
     const rolledBack = new GuardedError('CORE_ROLLED_BACK', 'Recover.');
     const assertLossIsRecovered = vi.fn().mockRejectedValueOnce(rolledBack);
@@ -317,6 +395,31 @@ describe('the freezes', () => {
       });
     }
     await expect(inForce()).rejects.toMatchObject({ code: 'REGISTER_BROKEN' });
+  });
+
+  test("are broken by a review key's thaw that leaves out another freeze", async () => {
+    const [worker, host] = [core.ledger(), core.ledger('review')];
+    const { id } = await freezeAs(host, { action: 'refund' });
+    await freezeAs(host, { action: 'payout' });
+    await inForce(worker);
+    await putSigned('review', FREEZES, 3, { purpose: 'thaw', id, ...by, state: { freezes: [], thawEntry: 3 } });
+    await expect(inForce(worker)).rejects.toMatchObject({ code: 'REGISTER_BROKEN' });
+  });
+
+  test.each([
+    ['review', []],
+    ['execution', 'REGISTER_BROKEN'],
+  ] as const)('after an entry under an unknown key, follow one of the %s key to %j', async (signer, expected) => {
+    const worker = core.ledger();
+    const { id } = await freezeAs(core.ledger('review'));
+    await inForce(worker);
+    const freeze = { id: 'frz_own', reason: 'r', source: 'breaker', action: 'other', at: 'now' } as const;
+    const state = { freezes: [], thawEntry: 3 };
+    const change: Change =
+      signer === 'review' ? { purpose: 'thaw', id, ...by, state } : { purpose: 'freeze', freeze, state };
+    await putSigned('stranger', FREEZES, 2, change);
+    await putSigned(signer, FREEZES, 3, change);
+    expect(await inForce(worker).catch(({ code }) => code)).toEqual(expected);
   });
 
   test('that are broken are mended only by freezing everything', async () => {

@@ -230,6 +230,24 @@ describe('a late find', () => {
     expect(await areStillWithoutEffect(found)).toBe(false);
   });
 
+  test('stops a successor if any one of its claimed predecessors cannot be read, and reads no closed one', async () => {
+    const first = await declined();
+    const second = await declined(SECOND, first);
+    const third = await attempt(THIRD, second);
+    await close(third, { purpose: 'close', status: 'cancelled' });
+    const earlier = () => readEarlierAttempts(core.ledger(), 'refund~4:order-1', third.decisionId);
+    const withoutRefresh = async (index: number) => {
+      const logs = await earlier();
+      logs[index].refresh = () => Promise.reject(new GuardedError('CORE_UNAVAILABLE', 'Core is down.'));
+      return areStillWithoutEffect(logs);
+    };
+    expect([await withoutRefresh(0), await withoutRefresh(1), await withoutRefresh(2)]).toEqual([false, false, true]);
+
+    const logs = await earlier();
+    await says(first, { purpose: 'receipt', reference: 're_1', ofANewerRelease: true });
+    expect(await areStillWithoutEffect(logs)).toBe(false);
+  });
+
   test('after a successor has paid is in the evidence of both, once, and follows a correction', async () => {
     const first = await declined();
     const second = await ambiguous(SECOND, first);
