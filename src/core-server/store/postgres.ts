@@ -118,7 +118,9 @@ export class PostgresStore extends PostgresDb implements Store {
         .query(`${BEGIN_DURABLE}; SELECT pg_advisory_xact_lock(${LOCK_SPACES.workspace}, ${lockKey})`)
         .catch(unavailable);
       const result = await work(new PostgresDb(client));
-      await client.query('COMMIT').catch(unavailable);
+      // After a failed statement, PostgreSQL answers COMMIT with ROLLBACK, and with no error.
+      const { command } = await client.query('COMMIT').catch(unavailable);
+      if (command !== 'COMMIT') throw new Unavailable('The database rolled the transaction back');
       return result;
     } catch (error) {
       isBroken = error instanceof Unavailable;

@@ -12,7 +12,9 @@ import { Groups, MAX_GROUP, MAX_WAITING } from '../../../src/core-server/groups.
 import { createApp } from '../../../src/core-server/http.js';
 import { startCoreServer } from '../../../src/core-server/index.js';
 import { Metrics } from '../../../src/core-server/metrics.js';
+import { Unavailable } from '../../../src/core-server/reply.js';
 import { MAX_LARGE_BYTES, ReplyMemory } from '../../../src/core-server/reply-memory.js';
+import { PostgresStore } from '../../../src/core-server/store/postgres.js';
 import { verifyEvent, wireEventSchema } from '../../../src/evidence/event.js';
 import { readPublicKey } from '../../../src/evidence/keys.js';
 import { createDatabase, postgresProgram, query, startPostgres } from '../../support/postgres.js';
@@ -200,6 +202,13 @@ test('a standby is refused until it is promoted', async () => {
   expect((await fetch(`${server.url}/ready`)).status).toBe(503);
   await server.sql('SELECT pg_promote()');
   await succeeded(workspace.append(id));
+});
+
+test('a write that PostgreSQL rolled back is never reported as stored', async () => {
+  const store = new PostgresStore((await createDatabase()).ownerDatabaseUrl, 1);
+  onTestFinished(() => store.close());
+  const writing = store.write('ws', (db) => db.all('SELECT 1 / 0').catch(() => 'overlooked'));
+  await expect(writing).rejects.toBeInstanceOf(Unavailable);
 });
 
 test('a stop answers the requests in hand, and takes no others', async () => {
