@@ -90,7 +90,7 @@ export function evidenceState(record: DecisionRecord, nowMs: number): RunState {
 }
 
 /** Several requirements as one, which asks for at least one person. */
-function votersFor(requirements: readonly ReviewRequirement[]): Voters {
+export function votersFor(requirements: readonly ReviewRequirement[]): Voters {
   const [role, ...otherRoles] = new Set(requirements.flatMap((requirement) => requirement.role ?? []));
   return {
     approvals: Math.max(1, votesNeeded(requirements)),

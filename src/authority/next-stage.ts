@@ -106,9 +106,10 @@ function beforeClaim(situation: Situation): Stage {
   }
   if (situation.isToolActivityInFlight) return { name: 'awaitToolActivity' };
   if (situation.freeze) return { name: 'awaitThaw', freeze: situation.freeze, untilMs: deadlineOf(record) };
-  if (full[0]) {
-    const untilMs = Math.min(Math.max(...full.map(({ roomAtMs }) => roomAtMs)), deadlineOf(record));
-    return { name: 'awaitRoom', limitId: full[0].charge.id, untilMs };
+  const [lastToHaveRoom] = full.toSorted((left, right) => right.roomAtMs - left.roomAtMs);
+  if (lastToHaveRoom) {
+    const { charge, roomAtMs } = lastToHaveRoom;
+    return { name: 'awaitRoom', limitId: charge.id, untilMs: Math.min(roomAtMs, deadlineOf(record)) };
   }
   return decision.result === 'allow' ? { name: 'callTool', approvals: decision.approvals } : verifyOrHold(situation);
 }

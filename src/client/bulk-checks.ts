@@ -32,7 +32,11 @@ export async function readIfFit(client: GuardedClient, runId: string, decider: D
 }
 
 function whyUnfit(state: RunState, { decision, reviewer }: Decider): Refusal | undefined {
-  return whyWrongStatus(state, decision) ?? (reviewer && whyWrongPerson(state, decision, reviewer));
+  const wrongStatus = whyWrongStatus(state, decision);
+  if (wrongStatus || !reviewer) return wrongStatus;
+  // A person's decision is bound to the digest, which a worker makes.
+  if (!state.argsDigest) return refusal('NOT_WAITING', 'No worker has recorded it.');
+  return whyWrongPerson(state, decision, reviewer);
 }
 
 function whyWrongStatus({ status, claim, review }: RunState, decision: BulkDecision): Refusal | undefined {

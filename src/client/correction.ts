@@ -6,7 +6,7 @@ import { copyArguments, parseArguments, selectFacts } from '../action/arguments.
 import type { Action } from '../action/define-action.js';
 import { parseOrThrow } from '../action/parse.js';
 import { parseCaller } from '../action/request.js';
-import { evidenceState } from '../authority/evidence-state.js';
+import { evidenceState, votersFor } from '../authority/evidence-state.js';
 import { explainThreshold } from '../authority/explanation.js';
 import { reviewAfterRejection } from '../authority/lineage.js';
 import { isSamePerson, whyBarred } from '../authority/quorum.js';
@@ -18,14 +18,15 @@ import { GuardedError } from '../protocol/errors.js';
 import type { Json } from '../protocol/json.js';
 import type { Caller, Reviewer } from '../protocol/request.js';
 import { MAX_ATTEMPTS, parseRunId, successorOf } from '../protocol/run-id.js';
-import type { RunState } from '../protocol/state.js';
-import type { ReviewRequirement, Verdict } from '../protocol/verdict.js';
+import type { RunState, Voters } from '../protocol/state.js';
+import type { Verdict } from '../protocol/verdict.js';
 import { reasonInWords } from '../protocol/wording.js';
 import { type Attester, assertUndecided } from './attester.js';
 import { type Change, changesOf } from './changes.js';
 import type { GuardedClient } from './guarded-client.js';
 import { readAttempt } from './operation.js';
 import { announceRejection, assertMayReject, isRejected, recordRejection } from './rejection.js';
+import { UPTAKE_TIMEOUT_MS } from './uptake.js';
 import { type RejectOptions, rejectSchema } from './votes.js';
 
 export interface CorrectOptions extends RejectOptions {
@@ -40,7 +41,7 @@ export interface CorrectionPreview {
   /** Between the parsed arguments, old and new. Never empty. */
   changes: Change[];
   /** Who would have to approve it. An external policy or a limit may ask for more. */
-  review: ReviewRequirement;
+  review: Voters;
   /** Whether the editor, who becomes its requester, could be one of them. */
   editorMayApprove: boolean;
 }
@@ -55,7 +56,6 @@ interface Plan {
 }
 
 const correctSchema = rejectSchema.extend({ args: z.unknown() });
-const UPTAKE_TIMEOUT_MS = 5000;
 
 export class Corrections {
   constructor(
@@ -115,11 +115,7 @@ export class Corrections {
     const preview: CorrectionPreview = {
       runId: successorId,
       changes,
-      review: {
-        approvals: Math.max(...demands.map(({ approvals }) => approvals)),
-        role: demands.find(({ role }) => role)?.role,
-        excludeRequester: demands.some(({ excludeRequester }) => excludeRequester),
-      },
+      review: votersFor(demands),
       editorMayApprove: !demands.some((demand) => whyBarred(reviewer, demand, [reviewer.id])),
     };
     return { log, reviewer, reason, caller, args, preview };
@@ -155,8 +151,8 @@ export class Corrections {
 }
 
 /**
- * Only where a rejection comes before the successor, which makes sure of its review. Otherwise an editor could
- * choose arguments that the policy lets through unseen.
+ * A run can be corrected only if it is or will be rejected, since that forces a review of its successor. Otherwise
+ * an editor could choose arguments that the policy lets through unseen.
  */
 function assertCorrectable(log: DecisionLog, editor: Reviewer): void {
   const { record } = log;

@@ -1,11 +1,9 @@
 import { z } from 'zod';
 import { parseOrThrow } from '../action/parse.js';
-import { referenceSchema } from '../action/schemas.js';
 import { isSamePerson } from '../authority/quorum.js';
 import { currentReview } from '../authority/reviews.js';
 import { close } from '../ledger/claim.js';
 import type { Reviewer } from '../protocol/request.js';
-import { RUN_ID } from '../protocol/run-id.js';
 import type { RunState } from '../protocol/state.js';
 import { type Attester, assertUndecided } from './attester.js';
 import { type BulkControls, type BulkResult, decideEach, type ShownRun } from './bulk.js';
@@ -13,6 +11,8 @@ import { BULK_DECISIONS, type BulkDecision } from './bulk-checks.js';
 import type { GuardedClient } from './guarded-client.js';
 import { overrulesSomeone } from './next-steps.js';
 import type { ReviewClient } from './review-client.js';
+import { checkRuns, MAX_BULK_RUNS, shownRunSchema } from './shown-runs.js';
+import { startSuccessor } from './uptake.js';
 import { assertEligible, type RejectOptions, rejectSchema } from './votes.js';
 
 export interface DecideManyOptions extends BulkControls {
@@ -26,14 +26,6 @@ export interface DecideManyOptions extends BulkControls {
   reason?: string;
 }
 
-export const MAX_BULK_RUNS = 10_000;
-
-export const shownRunSchema = z.object({
-  id: z.string().regex(RUN_ID, 'expected a run ID, such as refund:order-1042'),
-  argsDigest: z.string('expected the digest of the arguments that were shown'),
-  reference: referenceSchema.optional(),
-});
-
 const optionsSchema = rejectSchema
   .omit({ argsDigest: true })
   .extend({
@@ -43,24 +35,6 @@ const optionsSchema = rejectSchema
     onProgress: z.custom<BulkControls['onProgress']>((value) => typeof value === 'function').optional(),
   })
   .superRefine(checkRuns);
-
-export function checkRuns(
-  { decision, runs }: Pick<DecideManyOptions, 'decision' | 'runs'>,
-  context: z.RefinementCtx,
-): void {
-  const [ids, references] = [new Set<string>(), new Set<string | undefined>()];
-  for (const [index, { id, reference }] of runs.entries()) {
-    const refuse = (field: string, message: string): void =>
-      context.addIssue({ code: 'custom', path: ['runs', index, field], message });
-    if (ids.has(id)) refuse('id', `${id} is given twice`);
-    if (decision !== 'done' && reference) refuse('reference', `${id} has a reference, which goes only with done`);
-    if (decision === 'done' && !reference) refuse('reference', `give the provider's reference for ${id}`);
-    // A cell that was filled down would record one payment as many.
-    else if (reference && references.has(reference)) refuse('reference', `${id} has the reference of another run`);
-    ids.add(id);
-    references.add(reference);
-  }
-}
 
 export interface ReviewParts {
   client: GuardedClient;
@@ -100,15 +74,4 @@ async function cancel(attester: Attester, runId: string, { reason, ...vote }: Re
   const isOurs = !log.record.claim && log.record.close?.statement.reviewer?.id === reviewer.id;
   if (!isOurs) assertUndecided(log);
   return attester.announce(log, 'review', event, () => false);
-}
-
-const UPTAKE_TIMEOUT_MS = 10_000;
-
-/** It waits for a worker's first word, so that a request which no longer fits its action is reported. */
-export async function startSuccessor(
-  client: GuardedClient,
-  runId: string,
-  requestedBy?: { id: string },
-): Promise<RunState> {
-  return (await client.supersede(runId, { requestedBy })).wait({ timeout: UPTAKE_TIMEOUT_MS });
 }

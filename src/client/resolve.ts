@@ -47,7 +47,7 @@ export async function resolveRun(
   const { log, reviewer } = await attester.loadFor(runId, given);
   if (log.record.claim) assertEligible(log, reviewer);
   const finding: Finding = { ...given, reviewer };
-  if (finding.reference !== undefined) await assertIsNoOtherAttempts(log, finding.reference);
+  if (finding.reference !== undefined) await assertReferenceIsUnique(log, finding.reference);
 
   const event = await recordFinding(log, finding).catch(async (error: unknown) => {
     // People try again when nothing seems to happen, which may be because the run never heard of the first try.
@@ -55,16 +55,16 @@ export async function resolveRun(
     throw error;
   });
   // The run's worker does the same before the run ends, so a failure here only delays it.
-  const others = await shareEffect(log).catch(unlessGuarded);
+  const others = await shareEffect(log).catch(ignoreGuardedError);
   const [state] = await Promise.all([announce(client, log, event), catchUp(client, others ?? [])]);
   if (finding.reference === undefined) await assertNotOverruled(log);
   return state;
 }
 
 /** Whoever searches the provider for an order finds the successor's payment too. That is no second one. */
-async function assertIsNoOtherAttempts(log: DecisionLog, reference: string): Promise<void> {
+async function assertReferenceIsUnique(log: DecisionLog, reference: string): Promise<void> {
   // A find must be recorded even when another attempt cannot be read.
-  const others = (await readOtherAttempts(log).catch(unlessGuarded)) ?? [];
+  const others = (await readOtherAttempts(log).catch(ignoreGuardedError)) ?? [];
   const owner = others.find(({ record }) => standingOf(record, Date.now())?.reference === reference);
   if (!owner) return;
   const message = `${reference} is the reference of run ${owner.record.request.run}, another attempt of this operation`;
@@ -73,7 +73,7 @@ async function assertIsNoOtherAttempts(log: DecisionLog, reference: string): Pro
 
 /** "Done" outranks "not done" in whichever order they were stored, so it is the "not done" that has lost a race. */
 async function assertNotOverruled(log: DecisionLog): Promise<void> {
-  await log.refresh().catch(unlessGuarded);
+  await log.refresh().catch(ignoreGuardedError);
   const standing = standingOf(log.record, Date.now());
   if (standing?.status === 'executed') throw notAmbiguous(log.record.request.run, whyExecuted(standing));
 }
@@ -91,7 +91,7 @@ async function announce(client: GuardedClient, log: DecisionLog, event?: Verifie
     await signalOrAmend(temporal, taskQueue, known.id, log.decisionId, { event: event?.text });
   } catch (thrown) {
     // An open workflow polls Core, and so makes up for a lost signal.
-    const shown = await client.get(known.id).status().catch(unlessGuarded);
+    const shown = await client.get(known.id).status().catch(ignoreGuardedError);
     if (shown && !shown.interrupted && !isFinal(shown.status)) return known;
     const { code, message } = fromTemporal(thrown, temporal.options.namespace, known.id);
     throw new GuardedError(
@@ -108,7 +108,7 @@ async function catchUp(client: GuardedClient, logs: readonly DecisionLog[]): Pro
   await Promise.allSettled(behind.map((log) => announce(client, log)));
 }
 
-function unlessGuarded(error: unknown): undefined {
+function ignoreGuardedError(error: unknown): undefined {
   if (!(error instanceof GuardedError)) throw error;
   return undefined;
 }

@@ -87,7 +87,7 @@ export class Register {
         if (!(error instanceof EntriesLost)) throw error;
         await this.ledger.rollbackGuard?.assertLossIsRecovered(error.atMs);
         this.#forget();
-        return work();
+        return work().catch(asHistoryMissing);
       }
     };
     const result = this.#turn.then(run, run);
@@ -115,7 +115,8 @@ export class Register {
       { ...request, metadata: { register: this.name }, idempotency_key: key },
       write,
     );
-    // Reading a key would write under it, unless the decision has a verdict already.
+    // Core cannot look a key up. To read one, we append a second verdict under it: Core returns the key's holder, or
+    // refuses if the key is free. That needs a first verdict.
     await core
       .appendEvent(event.decisionId, { ...PROBE, idempotency_key: `${key}:verdict` }, write)
       .catch(unlessRefused('policy_already_evaluated', 'idempotency_conflict'));
@@ -250,6 +251,11 @@ class EntriesLost extends Error {
   constructor(readonly atMs: number) {
     super();
   }
+}
+
+function asHistoryMissing(error: unknown): never {
+  if (!(error instanceof EntriesLost)) throw error;
+  throw new GuardedError('HISTORY_MISSING', 'Core keeps losing entries of a total or of the freezes. Check its store.');
 }
 
 const CAUSES: Record<Fault['cause'], string> = {

@@ -41,6 +41,7 @@ async function runStages(run: RunDriver): Promise<RunState> {
     if (run.isAt('observe')) await run.observe();
     if (run.isAt('awaitReconciliation')) await run.waitForSignal();
 
+    // Held: by a freeze, by a full limit, or until a fault is mended.
     if (run.isAt('backOff')) await run.waitForSignal();
   } while (await run.hasMoreToDo());
   return run.finish();

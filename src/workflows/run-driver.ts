@@ -29,7 +29,7 @@ const MAX_FRUITLESS_SIGNALS = 5;
 const FLOOD_PAUSE_MS = 1000;
 
 type WaitStage = 'awaitPolicy' | 'awaitReview' | 'awaitReconciliation' | 'backOff';
-type Stage = Exclude<Instruction['do'], 'wait'> | WaitStage | 'recordDecision' | 'continueAsNew';
+type WorkflowStage = Exclude<Instruction['do'], 'wait'> | WaitStage | 'recordDecision' | 'continueAsNew';
 
 interface ToolActivity {
   finished?: { result: ActivityResult | undefined };
@@ -60,7 +60,7 @@ export class RunDriver {
     });
   }
 
-  isAt(stage: Stage): boolean {
+  isAt(stage: WorkflowStage): boolean {
     return this.#stage === stage;
   }
 
@@ -121,7 +121,7 @@ export class RunDriver {
     throw workflowFailure({ code, message, runId: state.id });
   }
 
-  get #stage(): Stage {
+  get #stage(): WorkflowStage {
     const { state, request, memory } = this.#input;
     const next = this.#next.do;
     const wouldWait = next === 'wait' || (next === 'callTool' && this.#toolActivity);

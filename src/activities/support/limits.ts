@@ -78,7 +78,7 @@ function noteTotals(run: RunContext, totals: ChargeReading[]): void {
   const nowMs = Date.now();
   run.totals = totals;
   run.note({ limits: totals.map((total) => toLimitUse(limitReadingOf(total), nowMs)) });
-  // A run that waits for room has been told of already.
+  // The alert for a run that waits for room was raised when it began to wait.
   if (run.input.state.code === 'LIMIT_EXCEEDED') return;
   for (const total of totals.filter((one) => isStopping(run.log.record, one))) {
     const { register, over } = total.charge;

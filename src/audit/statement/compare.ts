@@ -172,11 +172,11 @@ export class Comparer {
       if (run.finding !== 'authorised') {
         yield { code: 'EFFECT_UNAUTHORISED', message: `The evidence does not show its authority: ${run.finding}.` };
       }
-      const other = effects.find((effect) => this.#sum(effect) !== this.#sum(run));
+      const other = effects.find((effect) => this.#amountText(effect) !== this.#amountText(run));
       if (other)
         yield {
           code: 'AMOUNT_DIFFERS',
-          message: `The statement has ${this.#sum(other)}, and the run ${this.#sum(run)}.`,
+          message: `The statement has ${this.#amountText(other)}, and the run ${this.#amountText(run)}.`,
         };
       else if (this.options.amountColumn && !run.amount)
         yield { code: 'AMOUNT_DIFFERS', message: 'Neither has an amount.' };
@@ -184,7 +184,7 @@ export class Comparer {
   }
 
   /** As much of the amount and its currency as is compared. */
-  #sum({ amount, currency }: Pick<Effect, 'amount' | 'currency'>): string {
+  #amountText({ amount, currency }: Pick<Effect, 'amount' | 'currency'>): string {
     const { amountColumn, currencyColumn } = this.options;
     const parts = [
       amountColumn && (amount ?? 'no amount'),

@@ -34,7 +34,10 @@ export interface Statement {
   filtered: number;
 }
 
-const TOTAL = /^((grand |sub-? ?)?totals?|sum|summe|gesamt)( \D*)?:?$/i;
+// Only these words may follow, since a payee can be called "Total Energies".
+const TOTAL =
+  /^((grand |sub-? ?)?totals?|sum|summe|gesamt)( (amount|net|gross|paid|refund(s|ed)|(for|of|in) \D+))*:?$/i;
+const CURRENCY_AT_END = / \(?([A-Z]{3}|\p{Sc})\)?(?=:?$)/u;
 const FULL_WIDTH = /[！-～]/g;
 const ROUNDED_BY_SPREADSHEET = /^\d([.,]\d+)?E\+\d+$/i;
 
@@ -72,12 +75,15 @@ export function readStatement(csv: Uint8Array | string, options: StatementOption
   return statement;
 }
 
-/** A row with a reference of its own is never skipped, and nor is one that merely lacks a reference. */
-function isTotalOrNote({ filled }: Row, reference: string, width: number): boolean {
+/** A row that merely lacks a reference is an effect. In doubt so is any other, since skipping one would hide it. */
+function isTotalOrNote({ filled, isShort }: Row, reference: string, width: number): boolean {
   const [first = ''] = filled;
-  const isNote = width > 1 && filled.length === 1 && /\p{L}.*\s|^#/u.test(first);
+  // Words in the reference's column are a note only if the row is short, or leaves two or more columns empty.
+  const standsAlone = filled.length === 1 && width > (reference === '' || isShort ? 1 : 2);
+  const isNote = standsAlone && /\p{L}.*\s|^#(?!\d)/u.test(first);
   const isRuler = !/[\p{L}\p{N}]/u.test(filled.join());
-  return isNote || isRuler || (TOTAL.test(first) && (reference === '' || reference === first));
+  const isTotal = TOTAL.test(first.replace(CURRENCY_AT_END, '')) && (reference === '' || reference === first);
+  return isNote || isRuler || isTotal;
 }
 
 function assertIntact(reference: string, row: number): void {

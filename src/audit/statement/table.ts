@@ -16,6 +16,8 @@ export interface Row {
   number: number;
   /** The cells that are not empty. */
   filled: string[];
+  /** Whether it has fewer cells than the header. */
+  isShort: boolean;
   /** The cell in one of the columns that were asked for. */
   cell(column: string): string;
 }
@@ -64,7 +66,7 @@ export function readTable(csv: Uint8Array | string, columns: string[], visit: (r
         `Row ${number} has more cells than the header in row ${header.number}. Put a value that holds ${quote(header.delimiter)} in double quotes.`,
       );
     }
-    visit({ number, filled, cell }, width);
+    visit({ number, filled, isShort: cells.length < width, cell }, width);
   });
 }
 

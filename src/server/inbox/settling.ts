@@ -4,11 +4,10 @@ import { maySee } from '../../authority/tenants.js';
 import { whyLacksRole } from '../../client/eligibility.js';
 import { overrulesSomeone } from '../../client/next-steps.js';
 import { type Operation, readOperation } from '../../client/operation.js';
+import { UPTAKE_TIMEOUT_MS } from '../../client/uptake.js';
 import { GuardedError } from '../../protocol/errors.js';
 import { type RunState, votersOf } from '../../protocol/state.js';
 import type { Visit } from './site.js';
-
-const UPTAKE_TIMEOUT_MS = 5000;
 
 /** `undefined` when it cannot be told in full. Half a story could say "not done" of something that has paid. */
 export async function readVisibleOperation(

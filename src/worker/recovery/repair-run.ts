@@ -85,7 +85,7 @@ async function restoreVerdict(log: DecisionLog, remembered: readonly DecisionRec
   await log.store(statement, { slot: 'rule', fields: { rule: first.event.payload.rule } });
 }
 
-/** Core may have lost the run's spend too. It comes before the fence, so an interrupted recovery counts too much. */
+/** Core may have lost the run's spend too. This precedes the fence, so a recovery may count twice, but never too little. */
 async function countInLimits({ ledger, record, decisionId }: DecisionLog): Promise<void> {
   for (const charge of recordedProposal(record).policy.charges ?? []) {
     await ledger

@@ -1,5 +1,5 @@
 // Finding runs and deciding many at once, in the library, the CLI and a browser.
-import { defineAction } from 'guarded-actions';
+import { defineAction, GuardedClient } from 'guarded-actions';
 import { verifyBundle } from 'guarded-actions/evidence';
 import { describe, expect, test } from 'vitest';
 import { searchAttributesOf } from '../../../src/protocol/search-attributes.js';
@@ -129,6 +129,18 @@ describe.concurrent('the library and the CLI', () => {
     expect(successor).toMatchObject({ id: 'refund~2:withdrawn-1', requestedBy: { id: person.id } });
     expect(successor.policy.reason).not.toContain('rejected');
     expect((await decide('supersede')).skipped).toMatchObject([{ code: 'NOT_SUPERSEDABLE' }]);
+  });
+
+  test('a run that no worker has recorded is left out of a rejection in bulk, and the others are rejected', async () => {
+    const { temporal, secrets } = fixture.stack;
+    await started('unseen', [200]);
+    const { connection } = temporal;
+    const unserved = new GuardedClient({ connection, payloadKeys: secrets.payloadKeys, taskQueue: 'unserved' });
+    const { id } = await unserved.start('refund', request(200, {}, { agent: { id: 'unseen' } }));
+    const reject = 'reject --all --agent unseen --status pending,awaiting_review';
+    await eventually(async () => expect((await cli(`${reject} --dry-run`)).stdout).toContain(`${id}  NOT_WAITING`));
+    expect((await cli(`${reject} --yes --json`)).json.decided).toMatchObject([{ status: 'rejected' }]);
+    await temporal.workflow.getHandle(id).terminate();
   });
 
   test('the CLI sorts, previews and asks, and a script approves only what was shown', async () => {

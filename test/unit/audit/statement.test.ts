@@ -41,6 +41,19 @@ test('totals and notes are named by their row, and a row that merely lacks a ref
   expect(statement.skippedRows).toEqual([5, 6, 7]);
 });
 
+test.each([
+  ['payee,id,amount\nTotal Energies,,250', false],
+  ['payee,id,amount\nTotal Oil,,250', false],
+  ['payee,id,amount\nTotal refunds (EUR):,,250', true],
+  ['payee,id,amount\nSubtotal for March,,250', true],
+  ['id,memo\nManual refund 7,', false],
+  ['id,memo,day\n#1042,,', false],
+  ['id,memo\nExported on 1 April', true],
+  ['id,memo,day\nExported on 1 April,,', true],
+])('in %j, the row is skipped: %s', (csv, isSkipped) => {
+  expect(readStatement(csv, { referenceColumn: 'id' }).skippedRows).toEqual(isSkipped ? [2] : []);
+});
+
 test('`where` keeps the rows with any of its values in each column', () => {
   const csv = 'id,amount,Type,status\nre_1,1,Refund,ok\nre_2,2,reversal,ok\nch_1,n/a,charge,ok\nre_3,3,refund,failed';
   const where = { type: ['refund', 'reversal'], status: ['ok'] };

@@ -101,6 +101,12 @@ describe('the next stage', () => {
       { name: 'awaitRoom', limitId: 'daily', untilMs: NOW_MS + 1000 },
     ],
     [
+      'two that wait',
+      allowed,
+      { totals: [total('wait'), { ...total('wait', '420', { id: 'weekly' }), roomAtMs: NOW_MS + 2000 }] },
+      { name: 'awaitRoom', limitId: 'weekly', untilMs: NOW_MS + 2000 },
+    ],
+    [
       'the same past the deadline',
       allowed,
       { totals: [total('wait'), { ...total('wait'), roomAtMs: Infinity }] },

@@ -1,6 +1,7 @@
 // Totals and freezes, as several parties keep them in one Core.
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import { bucketsOf } from '../../../src/authority/totals.js';
+import { withReason } from '../../../src/core-client/refusal.js';
 import { type Change, FREEZES, signEntry } from '../../../src/evidence/register-entries.js';
 import { readTrust } from '../../../src/evidence/trust.js';
 import { Ledger } from '../../../src/ledger/ledger.js';
@@ -321,6 +322,14 @@ describe('a total', () => {
     const first = await spend(ledger, 500);
     const [, second] = await Promise.all([first.giveBack(), spend(ledger, 400)]);
     expect([second.entry, await usedBy()]).toEqual([2, '400']);
+  });
+
+  test('says that history is missing when Core loses the register again and again', async () => {
+    core.onAppend = (request, store) => {
+      if (request.idempotency_key?.endsWith(':verdict')) return store();
+      throw withReason(new GuardedError('CORE_REFUSED', 'Core answered 404.'), '{"detail":"Decision not found"}');
+    };
+    await expect(spend(core.ledger(), 1)).rejects.toMatchObject({ code: 'HISTORY_MISSING' });
   });
 
   test('after a restore writes nothing until a recovery, then goes by what Core has, and gives back nothing lost', async () => {
