@@ -16,15 +16,18 @@ const alias = [
   { find: /^guarded-actions\/(.+)$/, replacement: source('$1/index.ts') },
 ];
 
+// These drive whole programs: browsers, agent frameworks, deployments and the examples.
+const END_TO_END = 'test/**/*.e2e.test.ts';
+
 // Loading and warming the SDK takes longer than most files' tests, so files share processes unless they change a global.
 const CHANGES_A_GLOBAL =
   /\bvi\.(mock|doMock|stub|useFakeTimers|setSystemTime)|Runtime\.install|installJsonLogs|\bsetGlobal/;
 const isolated = ['test/unit', 'test/stack']
   .flatMap((dir) => readdirSync(new URL(dir, import.meta.url), { recursive: true }).map((file) => `${dir}/${file}`))
-  .filter((file) => file.endsWith('.test.ts'))
+  .filter((file) => file.endsWith('.test.ts') && !file.endsWith('.e2e.test.ts'))
   .filter((file) => CHANGES_A_GLOBAL.test(readFileSync(new URL(file, import.meta.url), 'utf8')));
 
-const shared = { isolate: false, exclude: isolated };
+const shared = { isolate: false, exclude: [...isolated, END_TO_END] };
 const env = { GOGC: '400' };
 const withTemporal = {
   globalSetup: ['test/support/global-setup.ts'],
@@ -61,8 +64,7 @@ export default defineConfig({
       project({ name: 'unit', include: ['test/unit/**/*.test.ts'], ...shared }),
       project({ name: 'stack', include: ['test/stack/**/*.test.ts'], ...shared, ...withTemporal }),
       project({ name: 'isolated', include: isolated, ...withTemporal }),
-      // Each of these runs a program in examples/ from start to end, on a stack of its own.
-      project({ name: 'examples', include: ['test/examples/*.test.ts'], ...withTemporal }),
+      project({ name: 'e2e', include: [END_TO_END], ...withTemporal }),
       // These install, build and start whole applications, several at once.
       project({
         name: 'install',

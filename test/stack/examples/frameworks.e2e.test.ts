@@ -1,11 +1,11 @@
-import '../stack/adapters/no-telemetry.js';
+import '../adapters/no-telemetry.js';
 import { execFile } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { it } from 'vitest';
-import { prebuilt } from '../support/prebuilt.js';
+import { prebuilt } from '../../support/prebuilt.js';
 
-const cwd = fileURLToPath(new URL('../..', import.meta.url));
+const cwd = fileURLToPath(new URL('../../..', import.meta.url));
 
 it.for(['langgraph', 'mastra', 'ai-sdk', 'openai-agents', 'mcp'])(
   'runs the %s example, which checks itself',

@@ -1,7 +1,7 @@
 import { execFile, spawnSync } from 'node:child_process';
 import { promisify } from 'node:util';
 import { expect, test, vi } from 'vitest';
-import { prebuilt } from '../support/prebuilt.js';
+import { prebuilt } from '../../support/prebuilt.js';
 
 // Three whole stacks start at once, which is slow on a small machine.
 vi.setConfig({ testTimeout: 240_000 });
