@@ -59,7 +59,7 @@ export default defineConfig({
   test: {
     // Most tests wait on servers and timers, so more files than cores can run at once.
     maxWorkers: 3,
-    globalSetup: ['test/support/prebuild-command.ts'],
+    globalSetup: ['test/support/prebuild-command.ts', 'test/support/await-postgres.ts'],
     projects: [
       project({ name: 'unit', include: ['test/unit/**/*.test.ts'], ...shared }),
       project({ name: 'stack', include: ['test/stack/**/*.test.ts'], ...shared, ...withTemporal }),

@@ -21,7 +21,7 @@ export async function serveOnLoopback(
   load: (url: string) => Promise<Handler>,
   port = 0,
 ): Promise<LoopbackServer> {
-  const server = createServer();
+  const server = createServer({ keepAliveTimeout: 65_000 });
   await once(server.listen(port, HOST), 'listening').catch(({ code }: NodeJS.ErrnoException) => {
     const message = `The ${name} cannot listen on port ${port} (${code}). Give it another in ports.${name}.`;
     throw new GuardedError(code === 'EADDRINUSE' ? 'PORT_IN_USE' : 'INVALID_CONFIG', message);

@@ -54,6 +54,7 @@ export async function startCoreProxy(coreUrl: string) {
       outgoing.destroy();
     }
   });
+  server.keepAliveTimeout = 0;
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const proxy = {
     url: `http://127.0.0.1:${(server.address() as any).port}`,

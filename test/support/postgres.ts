@@ -48,7 +48,7 @@ function command(name: string, args: string[]): [string, string[]] {
 }
 
 function ownedDir() {
-  const dir = mkdtempSync(join(tmpdir(), 'guarded-postgres-'));
+  const dir = mkdtempSync(join(tmpdir(), process.env.TEST_POSTGRES_FOLDER_PREFIX ?? 'guarded-postgres-'));
   if (launcher?.user) chownSync(dir, launcher.user.uid, launcher.user.gid);
   return dir;
 }

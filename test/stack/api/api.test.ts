@@ -38,6 +38,7 @@ beforeAll(async () => {
   });
   contract = contractOf(api.openApi());
   server = serve({ fetch: api.fetch, hostname: '127.0.0.1', port: 0, overrideGlobalObjects: false });
+  server.keepAliveTimeout = 0;
   await once(server, 'listening');
 });
 afterAll(() => server?.close().closeAllConnections());

@@ -13,6 +13,8 @@ const ROLES = {
 };
 
 export async function listen(server: Server) {
+  // On a busy machine, a request could otherwise meet a connection that is just being closed as idle.
+  server.keepAliveTimeout = 0;
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return {
     url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,

@@ -102,11 +102,14 @@ test('no log, metric, span or health reply holds an argument, an error of a tool
   ];
   const metric = await collect(taskQueue);
 
-  // Each of them did record these runs.
-  const entries = lines.map((line) => JSON.parse(line));
-  expect(entries).toContainEqual(
-    expect.objectContaining({ level: 'WARN', message: 'A run is held', code: 'CORE_UNAUTHORIZED' }),
-  );
+  // Each of them did record these runs. The SDK buffers log lines.
+  const entries = await eventually(() => {
+    const logged = lines.map((line) => JSON.parse(line));
+    expect(logged).toContainEqual(
+      expect.objectContaining({ level: 'WARN', message: 'A run is held', code: 'CORE_UNAUTHORIZED' }),
+    );
+    return logged;
+  });
   expect(entries.filter((entry) => 'taskToken' in entry)).toEqual([]);
   expect(metric('guarded.chain_check.duration').count).toBeGreaterThan(0);
   expect(metric('guarded.activity.duration', { 'error.type': 'AMBIGUOUS' }).count).toBe(1);

@@ -20,6 +20,7 @@ export async function startReceiver(
     requests.push(received);
     answer(response, received);
   });
+  server.keepAliveTimeout = 0;
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return {
     url: `http://127.0.0.1:${(server.address() as any).port}`,
