@@ -5,9 +5,10 @@ import { adapterSequences } from './adapter-sequences.js';
 import { cpuProfile } from './cpu.js';
 import { alternate, type Operation, type Pair, quantile, type Row, ratioRow, repeat, throughput } from './measure.js';
 import type { Queue, Rig, Workspace } from './rig.js';
+import { stageProfile } from './stages.js';
 
-function allowed({ client }: Queue, action = refund): Operation {
-  return async () => (await client.start(action, request(ALLOWED_AMOUNT))).result();
+function allowed({ client }: Queue, action = refund): () => Promise<string> {
+  return async () => (await (await client.start(action, request(ALLOWED_AMOUNT))).result()).id;
 }
 
 const at =
@@ -33,8 +34,11 @@ export async function againstBare(rig: Rig): Promise<Row[]> {
   const taskQueue = 'bare';
   const bareWorker = await rig.worker({ taskQueue });
   const { workflow } = new Client({ connection: rig.temporal.connection });
-  const bare: Operation = () =>
-    workflow.execute('bare', { taskQueue, workflowId: randomUUID(), args: [request(ALLOWED_AMOUNT).args] });
+  const bare = async (): Promise<string> => {
+    const workflowId = randomUUID();
+    await workflow.execute('bare', { taskQueue, workflowId, args: [request(ALLOWED_AMOUNT).args] });
+    return workflowId;
+  };
   for (const operation of [guarded, bare]) await throughput(operation, 300, 16);
 
   const latencies = await repeat(5, () => alternate(40, guarded, bare));
@@ -46,6 +50,8 @@ export async function againstBare(rig: Rig): Promise<Row[]> {
     cpuProfile(meters, 192, () => throughput(operation, 192, 32));
   const worker = async (): Promise<number> => (await queue.workers[0]?.call('cpuMs')) ?? Number.NaN;
   const core = (): Promise<number> => workspace.coreProcess.call('cpuMs');
+  console.log(`A guarded action spends ${await stageProfile(workflow, guarded)}`);
+  console.log(`A bare workflow spends ${await stageProfile(workflow, bare)}`);
   console.log(`CPU for a guarded action, ${await profile(guarded, { worker, core })}`);
   console.log(`CPU for a bare workflow, ${await profile(bare, { worker: () => bareWorker.call('cpuMs') })}\n`);
   return [
