@@ -13,7 +13,6 @@ import { isSamePerson, whyBarred } from '../authority/quorum.js';
 import { lineagesOf } from '../authority/terms.js';
 import { CORRECTED } from '../evidence/statements.js';
 import type { DecisionLog } from '../ledger/decision-log.js';
-import { evaluateRule } from '../policy/evaluate.js';
 import { GuardedError } from '../protocol/errors.js';
 import type { Json } from '../protocol/json.js';
 import type { Caller, Reviewer } from '../protocol/request.js';
@@ -126,6 +125,8 @@ export class Corrections {
     const facts = selectFacts(action, args, { authority, context });
     const policy = await this.attester.ledger.activePolicy(action.policy);
     if (!policy) throw new GuardedError('UNKNOWN_POLICY', `Core has no active policy ${action.policy}. Publish it.`);
+    // CEL takes long to load, and most users of the client never need it.
+    const { evaluateRule } = await import('../policy/evaluate.js');
     const verdict = evaluateRule(policy.rule, { facts, agent, authority, context });
     if (verdict.effect !== 'block') return verdict;
     const bounds = { currency: facts.currency, limitUsd: authority.limitUsd };

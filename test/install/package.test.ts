@@ -21,7 +21,8 @@ test.concurrent('the tarball holds no tests, keys or install script', async () =
   const files = (await run(root, 'tar', '-tzf', tarball)).trim().split('\n');
   expect(
     files.filter(
-      (file) => !/^package\/(dist\/.*\.(js|d\.ts)|package\.json|README\.md|SECURITY\.md|LICENSE)$/.test(file),
+      (file) =>
+        !/^package\/(dist\/(.*\.(js|d\.ts)|verifier\.html)|package\.json|README\.md|SECURITY\.md|LICENSE)$/.test(file),
     ),
   ).toEqual([]);
   const texts = files.map((file) => readFileSync(join(installed, file.replace('package/', '')), 'utf8'));
@@ -59,8 +60,11 @@ test.concurrent('CommonJS can require it, and the client loads no worker, store,
   const imported = importsOf('unwritten/index.js');
   expect([...new Set(imported.filter((path) => !path.startsWith('node:')))].sort()).toEqual([
     '@noble/ed25519',
+    '@noble/hashes/sha2.js',
+    '@noble/hashes/utils.js',
     '@temporalio/client',
     '@temporalio/common',
+    'fflate',
     'ms',
     'undici',
     'zod',
