@@ -44,21 +44,30 @@ test.for(ADAPTERS)('$entry over HTTP names the field, alone and in a batch', asy
   expect(client.start).not.toHaveBeenCalled();
 });
 
-test.for(ADAPTERS)('$entry over stdio names the field, and closes when its input ends', async (adapter) => {
-  const { serveMcpStdio, guardedTool } = adapter;
+async function serveOnStreams({ serveMcpStdio, guardedTool }) {
   const [stdin, stdout] = [new PassThrough(), new PassThrough()];
   const streams = [
     vi.spyOn(process, 'stdin', 'get').mockReturnValue(stdin as any),
     vi.spyOn(process, 'stdout', 'get').mockReturnValue(stdout as any),
   ];
   onTestFinished(() => streams.forEach((stream) => void stream.mockRestore()));
-  const { closed } = await serveMcpStdio({ client, caller, tools: [guardedTool(refund, { operationId })] });
+  return { stdin, stdout, ...(await serveMcpStdio({ client, caller, tools: [guardedTool(refund, { operationId })] })) };
+}
+
+test.for(ADAPTERS)('$entry over stdio names the field, and closes when its input ends', async (adapter) => {
+  const { stdin, stdout, closed } = await serveOnStreams(adapter);
   for (const amount of NUMBERS) {
     stdin.write(`${rpc(amount)}\n`);
     expect(JSON.parse((await once(stdout, 'data'))[0])).toMatchObject({ result: { structuredContent: invalid } });
   }
   stdin.end();
   await closed;
+});
+
+test.for(ADAPTERS)('$entry lets go of an input that is still open when it is closed', async (adapter) => {
+  const { stdin, close, closed } = await serveOnStreams(adapter);
+  expect(stdin.isPaused()).toBe(false);
+  await Promise.all([close(), closed]);
   expect(stdin.isPaused()).toBe(true);
 });
 
