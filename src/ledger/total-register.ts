@@ -15,6 +15,8 @@ export interface Spent {
   entry: number;
   /** The total without it. */
   used: string;
+  /** When the entry was sent, by this worker's clock. The reply may have been read much later. */
+  sentAtMs: number;
   /** For a call that had no effect. It works from memory alone, so nobody can give back what another has spent. */
   giveBack(): Promise<void>;
 }
@@ -75,7 +77,9 @@ export class TotalRegister {
   readonly #flush: () => Promise<Entry | undefined> = shareNext(async () => {
     const [spends, giveBacks] = [this.#spends.splice(0), this.#giveBacks.splice(0)];
     let accepted: PendingSpend[] = [];
+    let sentAtMs = 0;
     const entry = await this.#register.change((head) => {
+      sentAtMs = Date.now();
       const previous = entryOf(head);
       // A spend that Core has lost is not in the total, and giving it back would take out someone else's.
       const givenBack = giveBacks.filter(({ era }) => era === this.#register.era).map(({ giveBack }) => giveBack);
@@ -87,16 +91,17 @@ export class TotalRegister {
     });
     if (!entry) return this.#register.known;
     const totals = usedBeforeSpends(entry);
-    for (const [index, spend] of accepted.entries()) spend.result = this.#spent(spend, entry, totals[index] as string);
+    for (const [index, spend] of accepted.entries()) {
+      spend.result = { ...this.#spent(spend, entry), used: totals[index] as string, sentAtMs };
+    }
     return entry;
   });
 
-  #spent({ decision, amount }: Spend, { number, atMs }: Entry, used: string): Spent {
+  #spent({ decision, amount }: Spend, { number, atMs }: Entry): Pick<Spent, 'entry' | 'giveBack'> {
     const giveBack = { decision, amount, entry: number, untilMs: leavesAtMs(atMs, this.windowMs) };
     const due = [{ giveBack, era: this.#register.era }];
     return {
       entry: number,
-      used,
       giveBack: async () => {
         // Once only, even if the reply is lost: a second time could count too little.
         this.#giveBacks.push(...due.splice(0));

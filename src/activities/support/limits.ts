@@ -13,7 +13,7 @@ const HOUR_MS = 3_600_000;
 
 export interface Spending {
   entries: LimitEntry[];
-  /** When the first limit had counted the run. */
+  /** No later than when the first limit counted the run. */
   sinceMs?: number;
   /** Never throws: an amount that stays counted is on the safe side. */
   giveBack(): Promise<void>;
@@ -51,7 +51,7 @@ export async function spendLimits(run: RunContext, charges: readonly Charge[]): 
         return undefined;
       }
       spends.push(result);
-      spending.sinceMs ??= Date.now();
+      spending.sinceMs ??= result.sentAtMs;
       const { used, entry } = result;
       spending.entries.push({ ...limitReadingOf({ charge, used }), register: charge.register, entry });
     }

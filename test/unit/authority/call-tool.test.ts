@@ -546,10 +546,10 @@ describe('with limits and freezes', () => {
     expect([run.execute.mock.calls.length, await used()]).toEqual([1, '50']);
   });
 
-  test('starts over, and gives back, when it stalls between its spend and its claim', async () => {
+  test.each([1, 2])('starts over, and gives back, when it stalls just after its spend %i', async (number) => {
     limitTo(limit('a', 100), limit('b', 100));
     const run = await opened();
-    afterSpend(() => pass(CLAIM_WINDOW_MS), 2);
+    afterSpend(() => pass(CLAIM_WINDOW_MS / 2 + 1), number);
     expect((await run.callTool()).next).toEqual({ do: 'readEvidence' });
     expect([isUncalled(run), await used('a'), await used('b')]).toEqual([true, '0', '0']);
   });

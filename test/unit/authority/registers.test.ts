@@ -1,6 +1,6 @@
 // Totals and freezes, as several parties keep them in one Core.
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { bucketsOf } from '../../../src/authority/totals.js';
+import { bucketsOf, usedBeforeSpends } from '../../../src/authority/totals.js';
 import { withReason } from '../../../src/core-client/refusal.js';
 import { type Change, FREEZES, signEntry } from '../../../src/evidence/register-entries.js';
 import { readTrust } from '../../../src/evidence/trust.js';
@@ -315,6 +315,10 @@ describe('a total', () => {
     await spend(ledger, 100);
     pass(-2 * WINDOW_MS);
     expect(await spend(ledger, 400)).toMatchObject({ entry: 3 });
+  });
+
+  test("finds no spends in a person's correction", () => {
+    expect(usedBeforeSpends({ change: reset, atMs: 0 } as any)).toEqual([]);
   });
 
   test('takes a spend and a give-back in one entry', async () => {
