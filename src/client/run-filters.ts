@@ -63,7 +63,7 @@ export function matcherOf(filters: RunFilters): (state: RunState) => boolean {
   const [statuses, actions, agents] = [filters.status, filters.action, filters.agentId].map(
     (given) => given && [given].flat(),
   );
-  const pattern = search && new RegExp(search.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'), 'i');
+  const pattern = search && patternOf(search);
   const { fromMs, toMs } = periodOf(filters);
   const isInPeriod = (atMs: number): boolean => atMs >= fromMs && atMs <= toMs;
   return (state) =>
@@ -76,6 +76,16 @@ export function matcherOf(filters: RunFilters): (state: RunState) => boolean {
     (!pattern || pattern.test(state.id) || pattern.test(state.summary ?? '') || isProviderId(search, state)) &&
     (!(from || to) || isInPeriod(Date.parse(state.createdAt ?? ''))) &&
     (!decidedBy || decidersOf(state).some((id) => isSamePerson(id, decidedBy)));
+}
+
+/** Finds the text as it is typed, in any letter case. */
+export function patternOf(search: string): RegExp {
+  return new RegExp(search.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'), 'i');
+}
+
+/** All that a search looks at. A run can match only if the search's pattern is in this text. */
+export function searchedTextOf({ id, summary, claim, receipt }: RunState): string {
+  return [id, summary, claim?.idempotencyKey, receipt?.reference].join('\n');
 }
 
 /** These are random, so a part of one would match a short search by chance. */

@@ -1,6 +1,6 @@
 import { maySee } from '../../authority/tenants.js';
 import { whyWrongPerson } from '../../client/bulk-checks.js';
-import { matcherOf, type RunFilters } from '../../client/run-filters.js';
+import { matcherOf, patternOf, type RunFilters, searchedTextOf } from '../../client/run-filters.js';
 import type { Reviewer } from '../../protocol/request.js';
 import { comparerOf, type RunOrder } from '../../protocol/run-order.js';
 import type { RunState } from '../../protocol/state.js';
@@ -11,6 +11,7 @@ export type BacklogLists = Record<'mine' | 'waiting' | 'ambiguous', RunState[]>;
 export class Backlog {
   readonly #byOrder = new Map<RunOrder, RunState[]>();
   readonly #byReviewer = new Map<string, BacklogLists>();
+  readonly #searchedTexts = new Map<RunState[], string[]>();
 
   constructor(
     private readonly runs: RunState[],
@@ -25,14 +26,23 @@ export class Backlog {
     const lists = this.#byReviewer.get(key) ?? this.#split(reviewer, order);
     this.#byReviewer.set(key, lists);
     if (Object.values(filters).every((filter) => filter === undefined)) return lists;
-    const matches = matcherOf(filters);
-    const waiting = lists.waiting.filter(matches);
+    const waiting = this.#filter(lists.waiting, filters);
     const isAllMine = lists.mine.length === lists.waiting.length;
     return {
       waiting,
-      mine: isAllMine ? waiting : lists.mine.filter(matches),
-      ambiguous: lists.ambiguous.filter(matches),
+      mine: isAllMine ? waiting : this.#filter(lists.mine, filters),
+      ambiguous: this.#filter(lists.ambiguous, filters),
     };
+  }
+
+  #filter(list: RunState[], filters: RunFilters): RunState[] {
+    const matches = matcherOf(filters);
+    if (!filters.search) return list.filter(matches);
+    // Scanning one string a run is several times as fast as visiting each run's fields, and rules out most runs.
+    const texts = this.#searchedTexts.get(list) ?? list.map(searchedTextOf);
+    this.#searchedTexts.set(list, texts);
+    const pattern = patternOf(filters.search);
+    return list.filter((state, index) => pattern.test(texts[index] ?? '') && matches(state));
   }
 
   #split(reviewer: Reviewer, order: RunOrder): BacklogLists {

@@ -136,6 +136,18 @@ test('a page that no longer exists gives way to the last', async () => {
   expect((await read('/waiting?page=-x')).ids).toHaveLength(20);
 });
 
+test('a search finds an ambiguous run by its summary or its whole provider key', async () => {
+  const ambiguous = (index) => ({
+    status: 'ambiguous',
+    summary: `Pay invoice ${index}`,
+    claim: { idempotencyKey: `key-${index}-end` },
+  });
+  const { read } = await inboxOf(runs(3, ambiguous));
+  expect((await read('/ambiguous?search=INVOICE+2')).ids).toEqual(idsOf([2]));
+  expect((await read('/ambiguous?search=key-1-end')).ids).toEqual(idsOf([1]));
+  expect((await read('/ambiguous?search=key-1')).ids).toEqual([]);
+});
+
 test('a search of History reads 5,000 runs a page, and a whole operation ID needs no reading', async () => {
   const { read, cost } = await inboxOf(runs(5500, () => ({ status: 'executed' })));
   const first = await read('/history?search=der-77');
