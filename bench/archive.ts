@@ -13,12 +13,14 @@ import { PastLimit } from '../test/support/past-registers.js';
 import { startPostgres } from '../test/support/postgres.js';
 import type { ArchiveProcess, Cost } from './archive-process.js';
 import { forkChild } from './child.js';
-import { type Row, ratioRow } from './measure.js';
+import { type Pair, type Row, ratioRow, repeat } from './measure.js';
 import type { Rig } from './rig.js';
 
 const LARGE = Number(process.env.BENCH_EVENTS ?? 1_000_000);
 const SMALL = LARGE / 10;
 const [large, small] = [LARGE, SMALL].map((count) => count.toLocaleString('en-US'));
+
+const EXPORT_ROUNDS = 3;
 
 const DAY_MS = 86_400_000;
 const START = '2026-01-01';
@@ -113,9 +115,13 @@ export async function archiveOfPeriod(rig: Rig): Promise<Row[]> {
       GUARDED_CORE_API_KEY: apiKey,
       GUARDED_CORE_PUBLIC_KEY: publicKey,
     };
-    const before = await server.call('cost');
-    const exporting = await command(dir, env, `audit export --since ${START} --out period.jsonl.gz --force`);
-    const after = await server.call('cost');
+    const exporting = await repeat(EXPORT_ROUNDS, async (): Promise<Cost> => {
+      const before = await server.call('cost');
+      const cost = await command(dir, env, `audit export --since ${START} --out period.jsonl.gz --force`);
+      const after = await server.call('cost');
+      return { ...cost, cpuSeconds: cost.cpuSeconds + after.cpuSeconds - before.cpuSeconds };
+    });
+    const serverMegabytes = (await server.call('cost')).peakMegabytes;
     await server.stop();
     const verifying = await command(dir, {}, 'verify period.jsonl.gz --key core.pem --trust trust.json');
     const { period, audit } = JSON.parse(verifying.json);
@@ -124,8 +130,7 @@ export async function archiveOfPeriod(rig: Rig): Promise<Row[]> {
     console.log(
       `${period.chain.events} events, ${audit.totals.authorisedCalls} authorised calls, ${megabytes.toFixed(0)} MB\n`,
     );
-    const cpuSeconds = exporting.cpuSeconds + after.cpuSeconds - before.cpuSeconds;
-    return { exporting: { ...exporting, cpuSeconds }, verifying, serverMegabytes: after.peakMegabytes };
+    return { exporting, verifying: [verifying], serverMegabytes };
   };
   const short = await measure(SMALL);
   const long = await measure(LARGE);
@@ -137,12 +142,14 @@ export async function archiveOfPeriod(rig: Rig): Promise<Row[]> {
   });
   return [
     ...(['exporting', 'verifying'] as const).flatMap((step) => {
-      const [ours, other] = [long[step], short[step]];
+      const pairs = (unit: keyof Cost): Pair[] =>
+        long[step].map((ours, round) => [ours[unit], (short[step][round] as Cost)[unit]]);
+      const peak = (rounds: Cost[]): number => Math.max(...rounds.map(({ peakMegabytes }) => peakMegabytes));
       const measure = `${steps[step]} ${large} events`;
       return [
-        ratioRow(`${measure}, against ${small}`, [[ours.seconds, other.seconds]], 's', { atMost: 12 }),
-        ratioRow('The same in processor time', [[ours.cpuSeconds, other.cpuSeconds]], 's', { atMost: 12 }),
-        memoryRow(`${measure}: memory`, ours.peakMegabytes, other.peakMegabytes),
+        ratioRow(`${measure}, against ${small}`, pairs('seconds'), 's', { atMost: 12 }),
+        ratioRow('The same in processor time', pairs('cpuSeconds'), 's', { atMost: 12 }),
+        memoryRow(`${measure}: memory`, peak(long[step]), peak(short[step])),
       ];
     }),
     memoryRow("The server's memory meanwhile", long.serverMegabytes, short.serverMegabytes),
