@@ -1,7 +1,6 @@
 // Chooses what one page of an archive holds. It needs no memory of the pages before, so any replica can give the next.
 
 import type { PageStatement } from '../../audit/period/format.js';
-import { scanEvents } from '../chain/scan.js';
 import type { Core } from '../core.js';
 import type { Reserve } from '../reply-memory.js';
 import type { Db } from '../store/store.js';
@@ -16,9 +15,14 @@ const MAX_PAGE_BYTES = 4_000_000;
 /** A longer decision is given as it comes, and is not judged. Any ingest key can make one. */
 const MAX_DECISION_BYTES = 16_000_000;
 
+/** An event's place in the chain. Its content is read only by the page that gives it, which is often a later one. */
+interface Link extends Pick<EventRow, 'seq' | 'decision_id' | 'event_type' | 'content_hash' | 'chain_hash'> {
+  bytes: number;
+}
+
 export interface Page {
   /** The stretch of the chain. */
-  stretch: EventRow[];
+  stretch: Link[];
   /** The events that the page gives, in the order of the chain. */
   events: EventRow[];
   registers: PageStatement['registers'];
@@ -51,9 +55,10 @@ export async function readPage(
   const { stretch, ended, oversized } = cutToSize(candidates, extents, reserve);
 
   const begunBefore = [...ended.values()].filter(({ first_seq }) => first_seq <= afterSeq);
+  const given = stretch.filter(({ decision_id: id }) => ended.has(id) || oversized.has(id) || registers.has(id));
   const ofDecisions = [
     ...(await readEventsUpTo(store, afterSeq, begunBefore)),
-    ...stretch.filter(({ decision_id: id }) => ended.has(id) || oversized.has(id) || registers.has(id)),
+    ...(await readEventsAt(store, span, given)),
   ];
   const beganEarlier = (id: string): boolean => (ended.get(id)?.first_seq ?? Infinity) <= span.startSeq;
   const claims = ofDecisions.filter(
@@ -72,8 +77,8 @@ export async function readPage(
 }
 
 /** Ends the stretch early if the decisions that end in it are too much for one page. */
-function cutToSize(candidates: EventRow[], extents: Map<string, Extent>, reserve: Reserve) {
-  const stretch: EventRow[] = [];
+function cutToSize(candidates: Link[], extents: Map<string, Extent>, reserve: Reserve) {
+  const stretch: Link[] = [];
   const ended = new Map<string, Extent>();
   const oversized = new Set<string>();
   let endedBytes = 0;
@@ -91,16 +96,26 @@ function cutToSize(candidates: EventRow[], extents: Map<string, Extent>, reserve
   return { stretch, ended, oversized };
 }
 
-async function readStretch(db: Db, span: Span, afterSeq: number, limit: number, reserve: Reserve): Promise<EventRow[]> {
-  const rows: EventRow[] = [];
+async function readStretch(db: Db, span: Span, afterSeq: number, limit: number, reserve: Reserve): Promise<Link[]> {
+  const sql = `SELECT seq, decision_id, event_type, content_hash, chain_hash,
+      octet_length(payload) + ${ENVELOPE_BYTES} AS bytes
+    FROM events WHERE workspace_id = ? AND seq > ? ORDER BY seq LIMIT ?`;
+  const links: Link[] = [];
   let bytes = 0;
-  for await (const row of scanEvents(db, span.workspaceId, afterSeq)) {
-    if (row.seq > span.endSeq) break;
-    reserve(row.payload.length + ENVELOPE_BYTES);
-    bytes += row.payload.length + ENVELOPE_BYTES;
-    if (rows.push(row) === limit || bytes > MAX_PAGE_BYTES) break;
+  for (const link of await db.all<Link>(sql, span.workspaceId, afterSeq, limit)) {
+    if (link.seq > span.endSeq || bytes > MAX_PAGE_BYTES) break;
+    bytes += link.bytes;
+    links.push(link);
   }
-  return rows;
+  reserve(bytes);
+  return links;
+}
+
+// `seq + 0` keeps the planner on the range.
+async function readEventsAt(db: Db, { workspaceId }: Span, links: Link[]): Promise<EventRow[]> {
+  const sql = 'SELECT * FROM events WHERE workspace_id = ? AND seq BETWEEN ? AND ? AND seq + 0 IN (?)';
+  const places = links.map(({ seq }) => seq);
+  return places.length > 0 ? db.all<EventRow>(sql, workspaceId, Math.min(...places), Math.max(...places), places) : [];
 }
 
 // Here and below, `seq + 0` keeps the planner on the index of decisions.

@@ -54,7 +54,7 @@ export class PageRegisters {
   }
 
   /** Of the registers whose first entry of the period is among `stretch`, and on the first page of the freezes. */
-  async entriesAtStart(stretch: EventRow[]): Promise<EventRow[]> {
+  async entriesAtStart(stretch: Pick<EventRow, 'decision_id' | 'event_type'>[]): Promise<EventRow[]> {
     const { startSeq } = this.span;
     const ids = new Set(stretch.filter((row) => row.event_type === ENTRY_TYPE).map((row) => row.decision_id));
     const [freezes] = this.afterSeq === startSeq ? await this.#findNamed([FREEZES]) : [];
